@@ -1,0 +1,66 @@
+"""The typed blocks of a message's content.
+
+`state` is what a provider wants back unread (signatures, encrypted reasoning). It and `arguments` are
+JSON *text*, because a database may reorder the keys and rewrite the numbers of anything it can parse.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NotRequired, TypedDict
+
+
+class Text(TypedDict):
+    type: Literal["text"]
+    text: str
+    state: NotRequired[str]
+
+
+class Reasoning(TypedDict):
+    type: Literal["reasoning"]
+    text: str
+    state: NotRequired[str]
+
+
+class ToolCall(TypedDict):
+    type: Literal["tool_call"]
+    id: str  # the provider's, so it may be empty or repeated
+    name: str
+    arguments: str
+    execution: NotRequired[str]
+    private: NotRequired[bool]
+    state: NotRequired[str]
+
+
+class ToolResult(TypedDict):
+    type: Literal["tool_result"]
+    id: str
+    name: str
+    text: str
+    is_error: bool
+
+
+class File(TypedDict):
+    type: Literal["file"]
+    id: str
+    name: str
+    media_type: str
+    size: int
+    data: NotRequired[bytes]  # loaded for a request, never stored
+
+
+Block = Text | Reasoning | ToolCall | ToolResult | File
+
+
+def text_block(text: str) -> Text:
+    return {"type": "text", "text": text}
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    return "".join(block["text"] for block in blocks if block["type"] == "text" or block["type"] == "tool_result")
+
+
+def reasoning_of(blocks: Iterable[Block]) -> str:
+    return "".join(block["text"] for block in blocks if block["type"] == "reasoning")
+
+
+def calls_of(blocks: Iterable[Block]) -> list[ToolCall]:
+    return [block for block in blocks if block["type"] == "tool_call"]

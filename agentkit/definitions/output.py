@@ -1,0 +1,38 @@
+"""An agent's typed output: what the model is asked for, and the reading of its answer."""
+
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from agentkit.definitions.parameters import UntitledSchema, explain
+from agentkit.exceptions import ConfigurationError
+from agentkit.text import dumps, find_json, jsonable
+
+
+class OutputType:
+    def __init__(self, annotation: Any) -> None:
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+            self.schema = self._adapter.json_schema(schema_generator=UntitledSchema)
+        except PydanticUserError as error:
+            raise ConfigurationError(
+                f"The output type {annotation!r} has no JSON Schema. Use a pydantic model, a dataclass or a list."
+            ) from error
+
+    @property
+    def instructions(self) -> str:
+        return f"Your final answer must be JSON alone, valid against this JSON Schema:\n{dumps(self.schema)}"
+
+    def parse(self, text: str) -> Any:
+        """The value in an answer. Raises ValueError, with a reason that the model can act on."""
+        # The longest, since prose may hold scraps such as "[1]".
+        candidate = max(map(dumps, find_json(text)), key=len, default=None)
+        if candidate is None:
+            raise ValueError("it holds no JSON")
+        try:
+            return self._adapter.validate_json(candidate)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from error
+
+    def dump(self, value: Any) -> Any:
+        return jsonable(self._adapter.dump_python(value, mode="json", by_alias=True))

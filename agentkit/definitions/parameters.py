@@ -1,0 +1,133 @@
+"""A tool's parameters: the JSON Schema that the model sees, and the validation of what it sends."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+from agentkit.definitions.context import ToolContext
+from agentkit.exceptions import ConfigurationError
+from agentkit.text import dumps
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class UntitledSchema(GenerateJsonSchema):
+    """Titles only repeat the names, and are paid for in every request."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def explain(error: ValidationError) -> str:
+    problems = error.errors(include_url=False)[:10]
+    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in problems)
+
+
+def takes_context(function: Callable[..., Any]) -> bool:
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    if first is None:
+        return False
+    if first.annotation is first.empty:
+        return first.name == "ctx"
+    return first.annotation is ToolContext or str(first.annotation).strip("'\"").split(".")[-1] == "ToolContext"
+
+
+def _own_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())[takes_context(function) :]
+
+
+class HintedParameters:
+    """Parameters read from a function's type hints."""
+
+    def __init__(self, name: str, function: Callable[..., Any], descriptions: Mapping[str, str]) -> None:
+        parameters = _own_parameters(function)
+        hints = {parameter.name: self._hint(name, function, parameter) for parameter in parameters}
+
+        # pydantic validates calls to this stand-in. Unlike a model's fields, its parameters may have any name.
+        def collect(**arguments: Any) -> dict[str, Any]:
+            return arguments
+
+        collect.__annotations__ = hints
+        collect.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
+        )
+        try:
+            self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(collect)
+            self.schema = self._adapter.json_schema(schema_generator=UntitledSchema)
+        except PydanticUserError as error:
+            raise ConfigurationError(
+                f"Tool {name!r} has a parameter whose type has no JSON Schema: {_culprits(hints)}. Use str, int, "
+                "Decimal, a date, a list, a dataclass or a pydantic model. For a row, take its id and look it up."
+            ) from error
+        for parameter, schema in self.schema["properties"].items():
+            if descriptions.get(parameter):
+                schema.setdefault("description", descriptions[parameter])
+
+    @staticmethod
+    def _hint(name: str, function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+        where = f"Parameter {parameter.name!r} of tool {name!r}"
+        if parameter.kind in (*_VARIADIC, parameter.POSITIONAL_ONLY):
+            raise ConfigurationError(f"{where} can't be passed by name. Name each one, or give @tool(schema=...).")
+        if parameter.annotation is parameter.empty:
+            raise ConfigurationError(f"{where} has no type hint. Add one, such as `{parameter.name}: str`.")
+        # One at a time, so that a return type imported only for type checkers does no harm.
+        holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
+        namespace = getattr(inspect.unwrap(function), "__globals__", {})
+        try:
+            hint = get_type_hints(holder, namespace, include_extras=True)["hint"]
+        except NameError as error:
+            raise ConfigurationError(f"{where} has a type that is not imported at run time: {error}.") from error
+        if hint is ToolContext:
+            raise ConfigurationError(f"{where} is a ToolContext, so it must come first.")
+        return hint
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self._adapter.validate_json(dumps(arguments))
+        except ValidationError as error:
+            raise ValueError(explain(error)) from error
+
+
+def _culprits(hints: Mapping[str, Any]) -> str:
+    def lacks_schema(hint: Any) -> bool:
+        try:
+            TypeAdapter(hint).json_schema()
+        except PydanticUserError:
+            return True
+        return False
+
+    return ", ".join(
+        f"`{name}: {getattr(hint, '__name__', hint)}`" for name, hint in hints.items() if lacks_schema(hint)
+    )
+
+
+class ExplicitParameters:
+    """Parameters given as a JSON Schema. The tool gets the arguments as plain JSON values."""
+
+    def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
+        # Imported here because it is slow to import, and most projects never need it.
+        import jsonschema
+        import referencing
+
+        self.schema = dict(schema)
+        kind = jsonschema.validators.validator_for(self.schema)
+        try:
+            kind.check_schema(self.schema)
+        except jsonschema.SchemaError as error:
+            raise ConfigurationError(f"The schema of tool {name!r} is not valid: {error.message}.") from error
+        if self.schema.get("type") != "object":
+            raise ConfigurationError(f'The schema of tool {name!r} must have "type": "object".')
+        # An empty registry keeps jsonschema from fetching a remote "$ref".
+        self._validator = kind(self.schema, registry=referencing.Registry())
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        problems = [
+            f"{'.'.join(map(str, error.path)) or 'value'}: {error.message[:200]}"
+            for error in self._validator.iter_errors(arguments)
+        ]
+        if problems:
+            raise ValueError("; ".join(problems[:10]))
+        return arguments

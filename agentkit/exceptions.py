@@ -1,0 +1,93 @@
+"""
+AgentkitError
+├── ConfigurationError     a setting or a definition is wrong
+├── InvalidInput           an argument is wrong (400)
+│   └── UnknownAgent
+├── NotAllowed             this user may not do that (403)
+├── Conflict               the turn's or execution's status forbids it (409)
+├── IdempotencyMismatch    the key was used for another request (422)
+├── LimitExceeded          a queue is full or a cap is spent (429)
+├── InTransaction          `run` or `wait_for` was called inside a transaction
+├── TurnFailed             from `turn.raise_for_status()`
+├── ToolError              raised by a tool, to tell the model what went wrong
+└── ModelError             raised by a protocol, when a request to a model fails
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from django.core.exceptions import ImproperlyConfigured
+
+
+class AgentkitError(Exception):
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        if code:
+            self.code = code
+
+
+class ConfigurationError(AgentkitError, ImproperlyConfigured):
+    code = "misconfigured"
+
+
+class InvalidInput(AgentkitError, ValueError):
+    code = "invalid"
+
+    def __init__(self, message: str, *, field: str = "non_field_errors") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class UnknownAgent(InvalidInput):
+    code = "unknown_agent"
+
+
+class NotAllowed(AgentkitError):
+    code = "not_allowed"
+
+
+class Conflict(AgentkitError):
+    code = "conflict"
+
+
+class IdempotencyMismatch(AgentkitError):
+    code = "idempotency_mismatch"
+
+
+class LimitExceeded(AgentkitError):
+    code = "limit_exceeded"
+
+
+class InTransaction(AgentkitError, RuntimeError):
+    code = "in_transaction"
+
+
+class TurnFailed(AgentkitError):
+    """`code` is the turn's own error code."""
+
+
+class ToolError(AgentkitError):
+    code = "tool_error"
+
+
+class ModelError(AgentkitError):
+    """The message holds the provider's own words, so it is for staff only."""
+
+    code = "provider_error"
+
+    def __init__(
+        self, message: str, *, code: str | None = None, transient: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message, code=code)
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """The sentence that follows an unknown name in an error."""
+    choices = sorted(choices)
+    if close := get_close_matches(str(wrong), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"The choices are: {', '.join(choices)}." if choices else "There are none."

@@ -1,0 +1,165 @@
+"""One request to a model, from the connection to the finished reply."""
+
+import itertools
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx
+
+from agentkit.blocks import calls_of
+from agentkit.conf import settings
+from agentkit.exceptions import ModelError
+from agentkit.providers import errors, pool, sse
+from agentkit.providers.catalog import protocol_class
+from agentkit.providers.protocol import Channel, InProcess
+from agentkit.providers.types import Provider, Reply, Request
+from agentkit.text import clean, dumps, jsonable
+
+CONNECT_TIMEOUT = 10
+
+
+class Exchange:
+    """After a failure, `reply.usage` holds what is known to have been spent."""
+
+    def __init__(self, provider: Provider, emit: Callable[[Channel, str], None]) -> None:
+        self._provider = provider
+        self._protocol = protocol_class(provider.protocol)(provider, self._pass_on)
+        self._emit = emit
+        self._line: pool.Line | None = None
+        self._aborted = False
+        self._lock = threading.Lock()
+        self._was_answered = False
+
+    @property
+    def reply(self) -> Reply:
+        return self._protocol.reply
+
+    def abort(self) -> None:
+        """Make `perform` fail now. Safe from any thread, at any time."""
+        with self._lock:
+            self._aborted = True
+            if self._line:
+                self._line.cut()
+
+    def perform(self, request: Request, *, seconds: float) -> Reply:
+        try:
+            if isinstance(self._protocol, InProcess):
+                self._protocol.respond(request)
+            else:
+                with pool.borrow(self._provider.base_url) as line:
+                    self._hold(line)
+                    try:
+                        self._post(line, request, seconds)
+                    finally:
+                        self._hold(None)
+        except (httpx.HTTPError, httpx.InvalidURL, ModelError) as error:
+            # From None: the original may quote the key.
+            raise self._failure(error) from None
+        self.reply.blocks = jsonable(self.reply.blocks)
+        if self.reply.finish in (None, "stop"):
+            self.reply.finish = "tool_calls" if calls_of(self.reply.blocks) else "stop"
+        return self.reply
+
+    def _pass_on(self, channel: Channel, text: str) -> None:
+        if self._aborted:
+            raise ModelError("The request was aborted.", code="stream_cut")
+        self._emit(channel, text)
+
+    def _hold(self, line: pool.Line | None) -> None:
+        with self._lock:
+            self._line = line
+            if line and self._aborted:
+                line.cut()
+
+    def _post(self, line: pool.Line, request: Request, seconds: float) -> None:
+        base = httpx.URL(self._provider.base_url)
+        patience = max(min(self._provider.timeout, seconds), 0.001)
+        deadline = time.monotonic() + seconds
+        with line.client.stream(
+            "POST",
+            base.copy_with(path=base.path.rstrip("/") + self._protocol.path),
+            content=dumps(self._protocol.render_request(request)).encode("utf-8", "replace"),
+            headers={"Content-Type": "application/json", **self._protocol.render_headers(), **self._provider.headers},
+            timeout=httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience)),
+            extensions={"trace": line.trace},
+        ) as response:
+            chunks = _limited(response.iter_bytes(), deadline)
+            if not response.is_success:
+                raise errors.parse_error(response.status_code, _text(chunks), response.headers)
+            self._was_answered = True
+            # Content types are often wrong or missing, so the first bytes decide.
+            head = b""
+            while len(head.lstrip()) < 9 and (chunk := next(chunks, b"")):
+                head += chunk
+            whole = itertools.chain([head], chunks)
+            if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"data:", b"event:", b"id:", b"retry:", b":")):
+                self._read_stream(whole)
+            else:
+                self._read(_text(whole), self._protocol.parse_body)
+                self._protocol.close()
+
+    def _read_stream(self, chunks: Iterator[bytes]) -> None:
+        done = False
+        try:
+            for name, data in sse.parse_events(chunks):
+                if data.strip() == "[DONE]":
+                    done = True
+                elif data.strip():
+                    self._read(data, self._protocol.parse_event, name)
+        except httpx.TransportError:
+            if not done:
+                raise
+        self._protocol.close()
+        if self.reply.finish is None and not done:
+            raise ModelError("The stream ended before the reply did.", code="stream_cut", transient=True)
+
+    def _read(self, text: str, parse: Callable[[dict[str, Any]], None], event_name: str | None = None) -> None:
+        try:
+            data = json.loads(text)
+            errors.raise_if_error(data, event_name or "")
+            parse(data)
+        except ModelError:
+            if not self._aborted:
+                self.reply.usage = None  # the provider disowned this reply
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            if event_name is not None and isinstance(error, json.JSONDecodeError):
+                raise ModelError(f"The stream broke off in: {text}", code="stream_cut", transient=True) from error
+            raise ModelError(
+                f"This is no {self._provider.protocol} reply ({type(error).__name__}: {error}). "
+                f"Check the provider's BASE_URL and PROTOCOL. It sent: {text}",
+                code="bad_reply",
+            ) from error
+
+    def _failure(self, error: Exception) -> ModelError:
+        if not isinstance(error, ModelError):
+            lost = "stream_cut" if self._was_answered else "connection_failed"
+            error = ModelError(
+                f"{type(error).__name__} from provider {self._provider.alias!r}: {error}",
+                code="provider_timeout" if isinstance(error, httpx.TimeoutException) else lost,
+                transient=not isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol),
+            )
+        words = str(error)
+        secrets = [value for value in self._provider.headers.values() if len(value) >= 8]
+        for secret in filter(None, [self._provider.api_key, *secrets]):
+            words = words.replace(secret, "[redacted]")
+        return ModelError(
+            clean(words[:4000]), code=error.code, transient=error.transient, retry_after=error.retry_after
+        )
+
+
+def _limited(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:
+    size, limit = 0, settings.MAX_REPLY_BYTES
+    for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise ModelError(f"The reply is over MAX_REPLY_BYTES ({limit}).", code="reply_too_large")
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("the turn's time budget ran out")
+        yield chunk
+
+
+def _text(chunks: Iterator[bytes]) -> str:
+    return b"".join(chunks).decode("utf-8-sig", "replace")

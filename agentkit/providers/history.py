@@ -1,0 +1,85 @@
+"""What every protocol does to history before it renders it, so that any provider accepts any other's."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentkit.blocks import Block, File, ToolCall, ToolResult, calls_of, text_block, text_of
+from agentkit.providers.types import PromptMessage, Provider
+from agentkit.text import dumps, parse_object
+
+
+def normalise(messages: Sequence[PromptMessage], provider: Provider) -> Iterator[PromptMessage]:
+    """Valid and unique call ids, valid names and arguments, and no message that is empty."""
+    valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
+    used: set[str] = set()
+    calls: list[ToolCall] = []
+    previous_role = ""
+    for message in messages:
+        blocks: list[Block]
+        if message.role == "tool":
+            results = [block for block in message.blocks if block["type"] == "tool_result"]
+            blocks = [_result(result, call) for result, call in zip(results, calls, strict=True)]
+        else:
+            blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
+            blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+            calls = calls_of(blocks)
+        if all(block["type"] == "reasoning" for block in blocks):
+            continue
+        if (previous_role, message.role) == ("tool", "user") and "no-user-after-tool" in provider.quirks:
+            yield PromptMessage("assistant", [text_block("OK.")])
+        yield PromptMessage(message.role, blocks)
+        previous_role = message.role
+
+
+def _call(call: ToolCall, valid: str, used: set[str]) -> ToolCall:
+    call_id = call["id"]
+    while call_id in used or not re.fullmatch(valid, call_id):
+        # Derived from what came before, so that it is the same in every later prompt.
+        call_id = hashlib.sha256(f"{len(used)}:{call_id}".encode()).hexdigest()[:9]
+    used.add(call_id)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call["name"])[:64] or "unnamed"
+    return {**call, "id": call_id, "name": name, "arguments": _arguments(call["arguments"])}
+
+
+def _arguments(text: str) -> str:
+    try:
+        parsed = parse_object(text)
+    except ValueError:
+        return "{}"
+    try:
+        return text if json.loads(text) == parsed else dumps(parsed)
+    except ValueError:
+        return dumps(parsed)
+
+
+def _result(result: ToolResult, call: ToolCall) -> ToolResult:
+    text = result["text"] if result["text"].strip() else "(no output)"
+    return {**result, "id": call["id"], "name": call["name"], "text": text}
+
+
+def _inline(block: Block) -> Block:
+    if block["type"] == "file" and block["media_type"].startswith("text/"):
+        return text_block(f"\n<file name={dumps(block['name'])}>\n{block['data'].decode()}\n</file>\n")
+    return block
+
+
+def state_of(block: Block) -> Any:
+    """The provider's opaque state on a block. The engine leaves it on only for the model that wrote it."""
+    state = block.get("state")
+    return json.loads(state) if isinstance(state, str) else {}
+
+
+def only_text(message: PromptMessage) -> str | None:
+    return None if any(block["type"] == "file" for block in message.blocks) else text_of(message.blocks)
+
+
+def encoded(file: File) -> str:
+    return base64.b64encode(file["data"]).decode()
+
+
+def data_url(file: File) -> str:
+    return f"data:{file['media_type']};base64,{encoded(file)}"

@@ -1,0 +1,53 @@
+"""Tool calling for models that have none: the tools go in the instructions, and each reply is one JSON action."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from agentkit.blocks import Block, calls_of, text_block, text_of
+from agentkit.providers.types import PromptMessage, Request
+from agentkit.text import as_text, dumps, find_json
+
+FORMAT = """\
+Reply with exactly one JSON object, and nothing else. To use a tool:
+{"thought": "why", "tool": "its name", "arguments": {}}
+To give your final answer:
+{"thought": "why", "final": "the answer"}"""
+
+
+def render_request(request: Request) -> Request:
+    tools = "\n".join(map(dumps, request.tools)) or "none"
+    instructions = f"{request.instructions}\n\nYour tools:\n{tools}\n\n{FORMAT}".lstrip()
+    return replace(request, instructions=instructions, tools=(), messages=list(map(_render_message, request.messages)))
+
+
+def _render_message(message: PromptMessage) -> PromptMessage:
+    if message.role == "user" or message.is_raw:
+        return message
+    if message.role == "tool":
+        results = [f"Result of {b['name']}: {b['text']}" for b in message.blocks if b["type"] == "tool_result"]
+        return PromptMessage("user", [text_block("\n\n".join(results))])
+    thoughts = [block["text"] for block in message.blocks if block["type"] == "reasoning"]
+    thought = {"thought": thoughts[-1]} if thoughts else {}
+    actions: list[dict[str, Any]] = [
+        {**thought, "tool": call["name"], "arguments": next(find_json(call["arguments"]), {})}
+        for call in calls_of(message.blocks)
+    ]
+    actions = actions or [{**thought, "final": text_of(message.blocks)}]
+    return PromptMessage("assistant", [text_block("\n".join(map(dumps, actions)))])
+
+
+def parse_action(text: str) -> list[Block]:
+    """The first action in a reply, as the blocks that a native reply would have. Raises ValueError if it has none."""
+    for action in find_json(text.rpartition("</think>")[2]):
+        if not isinstance(action, dict):
+            continue
+        thought = action.get("thought")
+        blocks: list[Block] = [{"type": "reasoning", "text": as_text(thought)}] if thought else []
+        if action.get("tool") and isinstance(action["tool"], str):
+            arguments = action.get("arguments") or {}
+            arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+            return [*blocks, {"type": "tool_call", "id": "", "name": action["tool"], "arguments": arguments}]
+        if action.get("final") not in (None, ""):
+            return [*blocks, text_block(as_text(action["final"]))]
+    raise ValueError(f"That is not a readable action. {FORMAT}")

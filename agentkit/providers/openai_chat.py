@@ -1,0 +1,187 @@
+"""OpenAI's Chat Completions, as the many servers that imitate it really speak it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
+from agentkit.providers import errors, history
+from agentkit.providers.protocol import Channel, Protocol
+from agentkit.providers.types import Finish, PromptMessage, Request, Usage, token_count
+
+_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "content_filter"}
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class OpenAIChat(Protocol):
+    path = "/chat/completions"
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._texts: dict[Channel, list[str]] = {"text": [], "reasoning": []}
+        self._state: dict[str, Any] = {}
+        self._calls: list[ToolCall] = []
+        self._call_at: dict[int | None, ToolCall] = {}
+        self._refused = False
+
+    def render_request(self, request: Request) -> dict[str, Any]:
+        quirks = self.provider.quirks
+        messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
+        for message in history.normalise(request.messages, self.provider):
+            messages.extend(self._render_message(message))
+        body: dict[str, Any] = {"model": request.model, "messages": messages}
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+        if request.max_tokens:
+            body["max_completion_tokens" if "max-completion-tokens" in quirks else "max_tokens"] = request.max_tokens
+        if self.provider.stream:
+            body["stream"] = True
+            if "no-stream-options" not in quirks:
+                body["stream_options"] = {"include_usage": True}
+        return {**request.settings, **body}
+
+    def _render_message(self, message: PromptMessage) -> Iterator[dict[str, Any]]:
+        if message.role == "user":
+            yield {"role": "user", "content": history.only_text(message) or list(map(_render_part, message.blocks))}
+        elif message.role == "assistant":
+            yield self._render_assistant(message)
+        for block in message.blocks:
+            if block["type"] == "tool_result":
+                yield {"role": "tool", "tool_call_id": block["id"], "content": block["text"]}
+
+    def _render_assistant(self, message: PromptMessage) -> dict[str, Any]:
+        rendered: dict[str, Any] = {"role": "assistant", "content": text_of(message.blocks) or None}
+        for block in message.blocks:
+            if block["type"] == "reasoning":
+                rendered.update(history.state_of(block))
+        if calls := calls_of(message.blocks):
+            rendered["tool_calls"] = [
+                {
+                    "id": call["id"],
+                    "type": "function",
+                    "function": {"name": call["name"], "arguments": call["arguments"]},
+                    **history.state_of(call),
+                }
+                for call in calls
+            ]
+            if "reasoning-content" in self.provider.quirks:
+                rendered.setdefault("reasoning_content", "")
+            if "thought-signature" in self.provider.quirks and "extra_content" not in rendered:
+                rendered["tool_calls"][0].setdefault("extra_content", _NO_SIGNATURE)
+        return rendered
+
+    def parse_body(self, body: dict[str, Any]) -> None:
+        choice = body["choices"][0]
+        self._parse(body, choice, choice["message"], streamed=False)
+
+    def parse_event(self, event: dict[str, Any]) -> None:
+        choice = (event.get("choices") or [{}])[0]
+        self._parse(event, choice, choice.get("delta") or {}, streamed=True)
+
+    def _parse(self, body: dict[str, Any], choice: dict[str, Any], message: dict[str, Any], *, streamed: bool) -> None:
+        errors.raise_if_error(choice)
+        self.reply.id = body.get("id") or self.reply.id
+        if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
+            self.reply.usage = _parse_usage(usage)
+        if (reason := choice.get("finish_reason")) == "error":
+            errors.raise_if_error({"error": {"message": "The reply ended with the finish reason 'error'."}})
+        elif reason:
+            self.reply.finish = _FINISHES.get(reason, "stop")
+
+        self._add("reasoning", message.get("reasoning_content") or message.get("reasoning"))
+        self._parse_content("text", message.get("content"))
+        self._add("text", message.get("refusal"))
+        self._refused |= bool(message.get("refusal"))
+        self._parse_state(message, streamed=streamed)
+        for call in message.get("tool_calls") or ():
+            self._parse_call(call, streamed=streamed)
+
+    def _add(self, channel: Channel, text: object) -> None:
+        if text and isinstance(text, str):
+            self._texts[channel].append(text)
+            self.emit(channel, text)
+
+    def _parse_content(self, channel: Channel, content: Any) -> None:
+        for part in content if isinstance(content, list) else [content]:
+            if not isinstance(part, dict):
+                self._add(channel, part)
+            elif part.get("type") in ("thinking", "reasoning"):
+                self._parse_content("reasoning", part.get("thinking") or part.get("summary"))
+            else:
+                self._add(channel, part.get("text"))
+
+    def _parse_state(self, message: dict[str, Any], *, streamed: bool) -> None:
+        if isinstance(message.get("reasoning_content"), str):
+            self._state["reasoning_content"] = self._state.get("reasoning_content", "") + message["reasoning_content"]
+        if message.get("extra_content"):
+            self._state["extra_content"] = message["extra_content"]
+        for fragment in message.get("reasoning_details") or ():
+            details = self._state.setdefault("reasoning_details", [])
+            if streamed and details and _continues(details[-1], fragment):
+                for key, value in fragment.items():
+                    if value:
+                        details[-1][key] = (details[-1].get(key) or "") + value if key in ("text", "summary") else value
+            else:
+                details.append(fragment)
+
+    def _parse_call(self, fragment: dict[str, Any], *, streamed: bool) -> None:
+        function = fragment.get("function") or {}
+        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        call = self._call_at.get(index) if streamed else None
+        # Some servers give no index, or the same one to every call: then a name or a new id starts the next.
+        if call is None or (name and call["name"] and (call_id not in ("", call["id"]) or _is_whole(call, function))):
+            call = self._call_at[index] = {"type": "tool_call", "id": "", "name": "", "arguments": ""}
+            self._calls.append(call)
+        call["id"], call["name"] = call["id"] or str(call_id), call["name"] or str(name)
+        arguments = function.get("arguments") or ""
+        call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if fragment.get("extra_content"):
+            call["state"] = json.dumps({"extra_content": fragment["extra_content"]})
+
+    def close(self) -> None:
+        reasoning, text = "".join(self._texts["reasoning"]), "".join(self._texts["text"])
+        if self._state:
+            self.reply.blocks.append({"type": "reasoning", "text": reasoning, "state": json.dumps(self._state)})
+        elif reasoning:
+            self.reply.blocks.append({"type": "reasoning", "text": reasoning})
+        if text:
+            self.reply.blocks.append(text_block(text))
+        self.reply.blocks.extend(self._calls)
+        if self._refused:
+            self.reply.finish = "refusal"
+
+
+def _is_whole(call: ToolCall, following: dict[str, Any]) -> bool:
+    """Whether a call's arguments are complete, so that `following` can only be another call."""
+    try:
+        json.loads(call["arguments"])
+    except ValueError:
+        return bool(following["name"] != call["name"])
+    return bool(following.get("arguments") or following["name"] != call["name"])
+
+
+def _continues(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
+    same = all(detail.get(key) == fragment.get(key) for key in ("type", "index"))
+    return same and "data" not in fragment and not (detail.get("signature") and fragment.get("text"))
+
+
+def _render_part(block: Block) -> dict[str, Any]:
+    if block["type"] != "file":
+        return {"type": "text", "text": text_of([block])}
+    if block["media_type"].startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": history.data_url(block)}}
+    return {"type": "file", "file": {"filename": block["name"], "file_data": history.data_url(block)}}
+
+
+def _parse_usage(usage: dict[str, Any]) -> Usage:
+    prompt, completion = token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens")
+    # Gemini leaves its thinking out of the completion, but bills it and counts it in the total.
+    unlisted = max(token_count(usage, "total_tokens") - prompt - completion, 0)
+    return Usage(
+        input_tokens=prompt,
+        output_tokens=completion + unlisted,
+        cached_input_tokens=token_count(usage, "prompt_tokens_details", "cached_tokens")
+        or token_count(usage, "prompt_cache_hit_tokens"),
+        cache_write_tokens=token_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning_tokens=token_count(usage, "completion_tokens_details", "reasoning_tokens") or unlisted,
+    )

@@ -1,0 +1,74 @@
+"""Kept-alive connections to providers, which another thread can cut.
+
+Each request borrows a whole httpx client. A shared one would not say which socket a request is waiting on,
+and cutting that socket is the only way to end a blocked read.
+"""
+
+import os
+import socket
+import ssl
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
+
+import httpx
+
+MAX_IDLE = 64
+
+
+class Line:
+    def __init__(self) -> None:
+        # No cookies: a line serves many tenants.
+        self.client = httpx.Client(verify=_tls(), cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
+        self.was_cut = False
+        self._socket: socket.socket | None = None
+
+    def trace(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = info["return_value"].get_extra_info("socket")
+            if self.was_cut:
+                self.cut()
+
+    def cut(self) -> None:
+        self.was_cut = True
+        if self._socket is not None:
+            with suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, which isn't thread-safe
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+_idle: defaultdict[str, list[Line]] = defaultdict(list)
+_lock = threading.Lock()
+
+
+@contextmanager
+def borrow(base_url: str) -> Iterator[Line]:
+    with _lock:
+        line = _idle[base_url].pop() if _idle[base_url] else None
+    line = line or Line()
+    try:
+        yield line
+    finally:
+        with _lock:
+            if keep := not line.was_cut and len(_idle[base_url]) < MAX_IDLE:
+                _idle[base_url].append(line)
+        if not keep:
+            line.client.close()
+
+
+def _forget_inherited() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _idle.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_inherited)

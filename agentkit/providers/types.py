@@ -1,0 +1,72 @@
+"""A request and a reply, in no provider's format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from agentkit.blocks import Block
+
+Finish = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    alias: str
+    protocol: str
+    base_url: str
+    api_key: str = field(repr=False)
+    stream: bool
+    timeout: float
+    headers: Mapping[str, str] = field(repr=False)
+    quirks: frozenset[str]
+
+
+class ToolSpec(TypedDict):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PromptMessage:
+    """A `tool` message holds every result for the calls of the `assistant` message before it, in their order."""
+
+    role: Literal["user", "assistant", "tool"]
+    blocks: Sequence[Block]
+    is_raw: bool = False  # a reply that could not be read as an action, to be shown as it was written
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    model: str
+    instructions: str
+    tools: Sequence[ToolSpec]
+    messages: Sequence[PromptMessage]
+    max_tokens: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Input includes cache reads and writes, and output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(kw_only=True)
+class Reply:
+    blocks: list[Block] = field(default_factory=list)
+    finish: Finish | None = None
+    usage: Usage | None = None
+    id: str = ""
+
+
+def token_count(usage: Any, *path: str) -> int:
+    """A count from a provider's usage object, where any level may be missing or null."""
+    for key in path:
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return int(usage) if isinstance(usage, int | float) and 0 <= usage < 2**28 else 0

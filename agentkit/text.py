@@ -1,0 +1,101 @@
+"""Text and JSON in the form that every database and provider accepts."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, MappingView
+from typing import Any, NoReturn
+
+from django.db.models import QuerySet
+from django.utils.functional import Promise
+from pydantic_core import to_jsonable_python
+
+# MariaDB's JSON columns refuse more than 31 levels.
+MAX_DEPTH = 30
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """Replace NUL and lone surrogates with U+FFFD. A surrogate pair that a stream split is joined again."""
+    if not _UNSTORABLE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x00", "\ufffd")
+
+
+def jsonable(value: object, *, depth: int = 100) -> Any:
+    """`value` as clean JSON data. Raises ValueError if it has no such form, or nests deeper than `depth`."""
+    if value is None or type(value) in (bool, int):
+        return value
+    if type(value) is str:
+        return clean(value)
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    if depth <= 0 and isinstance(value, Mapping | list | tuple):
+        raise ValueError("it is nested too deeply")
+    if isinstance(value, Mapping):
+        return {as_text(jsonable(key)): jsonable(item, depth=depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item, depth=depth - 1) for item in value]
+    return jsonable(to_jsonable_python(value, fallback=_unwrap), depth=depth)
+
+
+def _unwrap(value: object) -> object:
+    if isinstance(value, Promise):
+        return str(value)
+    if isinstance(value, QuerySet | MappingView | range):
+        return list(value)  # type: ignore[arg-type]
+    raise ValueError(f"a {type(value).__name__} has no JSON form")
+
+
+def dumps(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+
+
+def as_text(data: object) -> str:
+    return data if isinstance(data, str) else dumps(data)
+
+
+def parse_object(text: str) -> dict[str, Any]:
+    """A JSON object that can be stored. Raises ValueError, with a reason that a model can act on."""
+    try:
+        data = _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(data, dict):
+        raise ValueError("it is not a JSON object")
+    return dict(jsonable(data, depth=MAX_DEPTH))
+
+
+def find_json(text: str) -> Iterator[Any]:
+    """The JSON values in a model's reply, whatever fences or prose surround them."""
+    try:
+        yield jsonable(_DECODER.decode(text))
+        return
+    except (ValueError, RecursionError):
+        position = 0
+    # Bounded, since each false start may scan the rest of the text.
+    for _ in range(100):
+        if not (opening := _OPENING.search(text, position)):
+            return
+        try:
+            value, position = _DECODER.raw_decode(text, opening.start())
+            yield jsonable(value)
+        except json.JSONDecodeError as error:
+            # Resume after the fault: a piece from inside a broken value is not what the model meant.
+            position = max(error.pos, opening.end())
+        except (ValueError, RecursionError):
+            return
+
+
+def _refuse(number: str) -> NoReturn:
+    raise ValueError(f"{number} is not a finite number")
+
+
+def _finite(number: str) -> float:
+    return value if math.isfinite(value := float(number)) else _refuse(number)
+
+
+_OPENING = re.compile(r"[{\[]")
+# Not strict, because models write raw line breaks inside strings.
+_DECODER = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite, strict=False)
