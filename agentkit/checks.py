@@ -1,0 +1,124 @@
+"""System checks. docs/settings.md lists them by id."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from celery import current_app
+from django.conf import settings as django_settings
+from django.core.checks import CheckMessage, Error, Warning, register
+from django.core.files.storage import storages
+from django.utils.module_loading import import_string
+
+from agentkit.conf import Defaults, settings
+from agentkit.definitions import registry
+from agentkit.engine.transitions.spending import Cap
+from agentkit.exceptions import ConfigurationError, suggest
+from agentkit.models import db
+from agentkit.providers import catalog, prices
+
+_MAY_BE_ZERO = {"MODEL_RETRIES", "MAX_REPAIRS", "MAX_RECOVERIES", "TIME_SLICE", "DEPLOY_GRACE", "MAX_FILES"}
+_HOOKS = ("TENANT_RESOLVER", "PERMISSION_CHECKER", "TURN_CONTEXT")
+
+
+@register("agentkit")
+def check(**_: Any) -> list[CheckMessage]:
+    # The later checks read the settings, so they wait until those are sound.
+    return list(_shapes()) or [*_entries(), *_models(), *_timing(), *_broker(), *_sqlite()]
+
+
+def _shapes() -> Iterator[CheckMessage]:
+    configured = getattr(django_settings, "AGENTKIT", {})
+    if not isinstance(configured, Mapping):
+        yield Error(f"AGENTKIT must be a dictionary, not {configured!r}.", id="agentkit.E002")
+        return
+    for name, value in configured.items():
+        if name not in Defaults.__annotations__:
+            yield Error(f"AGENTKIT has no key {name!r}.", suggest(name, Defaults.__annotations__), id="agentkit.E001")
+        elif wanted := _wanted(name, value):
+            hint = f"Leave it out to get the default, {getattr(Defaults, name)!r}."
+            yield Error(f'AGENTKIT["{name}"] must be {wanted}.', hint, id="agentkit.E002")
+
+
+def _wanted(name: str, value: object) -> str | None:
+    default, annotation = getattr(Defaults, name), Defaults.__annotations__[name]
+    if annotation in (int, float):
+        is_number = isinstance(value, int | annotation) and not isinstance(value, bool)
+        if is_number and (value > 0 or (value == 0 and name in _MAY_BE_ZERO)):  # type: ignore[operator]
+            return None
+        return f"a positive {'whole ' if annotation is int else ''}number, not {value!r}"
+    if isinstance(default, Mapping):
+        is_sound = isinstance(value, Mapping) and all(isinstance(each, Mapping) for each in value.values())
+        return None if is_sound else "a dictionary of dictionaries"
+    if isinstance(default, tuple):
+        return None if isinstance(value, list | tuple) else "a list"
+    return None if isinstance(value, annotation) else "a string"
+
+
+def _entries() -> Iterator[CheckMessage]:
+    readings: list[Callable[[], object]] = [
+        *(partial(catalog.configuration, alias) for alias in settings.PROVIDERS),
+        *(partial(prices.rates, model) for model in settings.PRICES),
+        *(partial(Cap.parse, cap) for cap in settings.SPENDING_CAPS),
+    ]
+    for read in readings:
+        try:
+            read()
+        except ConfigurationError as error:
+            yield Error(str(error), id="agentkit.E003")
+    for name in _HOOKS:
+        try:
+            if path := getattr(settings, name):
+                import_string(path)
+        except ImportError as error:
+            yield Error(f'AGENTKIT["{name}"] can\'t be imported.', str(error), id="agentkit.E004")
+    if settings.STORAGE != Defaults.STORAGE and settings.STORAGE not in storages.backends:
+        hint = suggest(settings.STORAGE, storages.backends)
+        yield Error(f"STORAGES has no alias {settings.STORAGE!r}.", hint, id="agentkit.E003")
+
+
+def _models() -> Iterator[CheckMessage]:
+    users = {settings.DEFAULT_MODEL: 'AGENTKIT["DEFAULT_MODEL"]'}
+    for agent in registry.agents.values():
+        users |= dict.fromkeys([agent.model, *agent.fallback_models], f"Agent {agent.name!r}")
+        if not (agent.model or settings.DEFAULT_MODEL):
+            hint = 'Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
+            yield Warning(f"Agent {agent.name!r} has no model.", hint, id="agentkit.W003")
+    for model, user in users.items():
+        alias, _, name = model.partition(":")
+        if model and not (name and alias in catalog.aliases()):
+            hint = f'Models are written "provider:name". {suggest(alias, catalog.aliases())}'
+            yield Error(f"{user} names the model {model!r}, whose provider is unknown.", hint, id="agentkit.E005")
+
+
+def _timing() -> Iterator[CheckMessage]:
+    if settings.HEARTBEAT_INTERVAL * 2 > settings.STALE_AFTER:
+        yield Error(
+            f"HEARTBEAT_INTERVAL ({settings.HEARTBEAT_INTERVAL}) is too slow for STALE_AFTER ({settings.STALE_AFTER}).",
+            "One late beat would get a live turn swept. Make STALE_AFTER at least twice as long, better six times.",
+            id="agentkit.E006",
+        )
+
+
+def _broker() -> Iterator[CheckMessage]:
+    conf = current_app.conf
+    if not (conf.broker_url or conf.broker_write_url or conf.task_always_eager):
+        yield Warning(
+            "Celery has no broker set, so turns sent with agentkit.send() or over the API will stay pending.",
+            "Set CELERY_BROKER_URL, and import your Celery app in your project's __init__.py. "
+            "agentkit.run() needs no broker.",
+            id="agentkit.W001",
+        )
+
+
+def _sqlite() -> Iterator[CheckMessage]:
+    connection = db.connection()
+    if connection.vendor != "sqlite" or connection.is_in_memory_db():
+        return
+    if str(connection.settings_dict["OPTIONS"].get("transaction_mode")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+        yield Warning(
+            'While a worker writes, your own SQLite transactions can fail with "database is locked".',
+            'Give the database "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, '
+            '"init_command": "PRAGMA journal_mode=WAL"}.',
+            id="agentkit.W002",
+        )

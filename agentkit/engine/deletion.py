@@ -1,0 +1,31 @@
+"""Deleting a conversation safely, however the deletion began: its own, its owner's, or a queryset's.
+
+These are signal receivers because nothing else is called inside the transaction of every such cascade.
+"""
+
+from typing import Any
+
+from agentkit.engine.locks import lock_conversation
+from agentkit.engine.transitions import turns
+from agentkit.models import Attachment, Conversation, ModelCall, db
+
+
+def empty_conversation(instance: Conversation, **_: Any) -> None:
+    with db.atomic():
+        try:
+            conversation = lock_conversation(instance.pk)
+        except Conversation.DoesNotExist:
+            return
+        # Newest first, so that ending one promotes no other.
+        for turn in conversation.turns.unended().filter(absorbed_by=None).order_by("-sequence"):
+            turns.cancel(turn)
+        ModelCall.objects.filter(turn__conversation=conversation).update(turn=None, snapshot=None, error_detail="")
+        # Django listed the rows to delete before the lock was held, so a worker may have added more.
+        conversation.children.all().delete()
+        conversation.messages.all().delete()
+        conversation.turns.all().delete()
+        conversation.snapshots.all().delete()
+
+
+def delete_file(instance: Attachment, **_: Any) -> None:
+    db.on_commit(lambda: instance.storage().delete(instance.path))

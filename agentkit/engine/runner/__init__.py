@@ -1,0 +1,1 @@
+"""What a worker does with a turn. Start reading at loop.py."""

@@ -1,0 +1,64 @@
+"""One thread per process shows that its claims are alive, and notices when one is revoked."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agentkit.background import Background
+from agentkit.conf import settings
+from agentkit.engine.locks import for_update
+from agentkit.engine.runner.claims import Claim
+from agentkit.models import Turn, db
+from agentkit.models.fields import DatabaseNow
+
+# How soon a cancelled turn's model call is aborted. It costs one read per process, however many turns run.
+REVOCATION_POLL = 0.5
+
+
+class Heartbeat(Background[Claim]):
+    @contextmanager
+    def covering(self, claim: Claim) -> Iterator[None]:
+        if db.is_shared():
+            self.add(claim)
+        try:
+            yield
+        finally:
+            self.discard(claim)
+
+    def interval(self) -> float:
+        return min(REVOCATION_POLL, settings.HEARTBEAT_INTERVAL / 2)
+
+    def tick(self, members: list[Claim]) -> None:
+        now = time.monotonic()
+        overdue = {claim for claim in members if claim.seconds_left <= 0}
+        due = overdue | {claim for claim in members if now - claim.beaten_at >= settings.HEARTBEAT_INTERVAL}
+        for claim in due:
+            if on_beat := claim.on_beat:
+                on_beat()
+        for claim in _beat(due):
+            claim.beaten_at = now
+            if claim in overdue:
+                # A last beat past the deadline tells the sweep that this worker hung, and did not die.
+                self.discard(claim)
+
+        turns = Turn.objects.filter(pk__in=[claim.turn_id for claim in members]).order_by()
+        standing = set(turns.values_list("claim", flat=True))
+        for claim in members:
+            if claim.token not in standing:
+                claim.lost.set()
+                if on_loss := claim.on_loss:
+                    on_loss()
+
+
+def _beat(claims: set[Claim]) -> list[Claim]:
+    if not claims:
+        return []
+    turns = Turn.objects.filter(pk__in=[c.turn_id for c in claims], claim__in=[c.token for c in claims])
+    with db.atomic():
+        # One locked turn must not hold up the beats of the others.
+        reached = dict(for_update(turns, skip_locked=True).values_list("claim", "pk"))
+        Turn.objects.filter(pk__in=reached.values()).update(heartbeat_at=DatabaseNow())
+    return [claim for claim in claims if claim.token in reached]
+
+
+heartbeat = Heartbeat()

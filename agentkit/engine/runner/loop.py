@@ -1,0 +1,97 @@
+"""The agent loop. Starting, resuming after an approval and recovering from a crash are all this code."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from agentkit import identity
+from agentkit.conf import settings
+from agentkit.definitions import registry
+from agentkit.engine.locks import locked_turn
+from agentkit.engine.runner import asking, tools
+from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
+from agentkit.engine.runner.heartbeat import heartbeat
+from agentkit.engine.runner.work import Action, Outcome, Work, nothing
+from agentkit.engine.transitions import turns
+from agentkit.exceptions import ConfigurationError
+from agentkit.logs import report
+from agentkit.models import Turn, db
+
+logger = logging.getLogger(__name__)
+
+
+def drive(work: Work) -> None:
+    action = commit(work, nothing)
+    while action is not None:
+        work.actions_done += 1
+        action = action(partial(commit, work))
+
+
+def commit(work: Work, outcome: Outcome) -> Action | None:
+    """One transaction records the last action and begins the next, so a step costs two commits."""
+
+    def attempt() -> Action | None:
+        with work.transaction():
+            outcome()
+            return next_action(work) if work.turn.status == Turn.Status.RUNNING else None
+
+    return db.persist(attempt)
+
+
+def next_action(work: Work) -> Action | None:
+    """Calls without a result are run. Otherwise the model is asked. None means that the claim has ended."""
+    tools.screen(work)
+    if work.claim.seconds_left <= 0:
+        turns.fail(work.turn, "budget_seconds", f"The turn used up its {work.agent.budget.seconds} seconds.")
+    elif work.actions_done and (reason := work.should_yield()):
+        turns.hand_back(work.turn, reason)
+    else:
+        return tools.begin(work) if work.calls else asking.begin(work)
+    return None
+
+
+def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> None:
+    """Claim a turn, if it is there to be claimed, and drive it until it ends, waits or is handed back."""
+    slice_ends = time.monotonic() + settings.TIME_SLICE
+
+    def should_yield() -> str | None:
+        return "shutdown" if is_stopping() else "time_slice" if time.monotonic() >= slice_ends else None
+
+    if not (claimed := db.persist(lambda: _claim(turn_id))):
+        return
+    turn, claim = claimed
+    with heartbeat.covering(claim), suppress(ClaimLost):
+        try:
+            with identity.turn_context(turn):
+                drive(Work(claim, registry.agents[turn.agent_name], should_yield))
+        except ClaimLost:
+            logger.info("Turn %s was taken from this worker", turn_id)
+        except Exception as error:
+            # Left alone, the turn is taken over as after any crash.
+            if db.is_transient(error) or isinstance(error, CRASHES):
+                raise
+            db.persist(partial(_fail, claim, error, report(error, f"Turn {turn_id} failed")))
+
+
+def _claim(turn_id: str) -> tuple[Turn, Claim] | None:
+    with locked_turn(turn_id) as turn:
+        if turn is None or turn.status != Turn.Status.PENDING or not turn.active:
+            return None
+        if agent := registry.agents.get(turn.agent_name):
+            seconds = turns.claim(turn, agent.budget.seconds)
+            return turn, Claim(turn, seconds)
+        turns.await_deploy(turn, "agent", turn.agent_name)
+        return None
+
+
+def _fail(claim: Claim, error: Exception, detail: str) -> None:
+    with claim.fence() as conversation:
+        known = isinstance(error, ConfigurationError)
+        turns.fail(
+            conversation.turns.get(pk=claim.turn_id),
+            ConfigurationError.code if known else "internal_error",
+            str(error) if known else "Something went wrong while running the turn.",
+            detail,
+        )

@@ -1,0 +1,134 @@
+"""What a model's reply means for its turn. `judge` runs the project's code, so it is apart from `record`."""
+
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
+from agentkit.conf import settings
+from agentkit.engine.runner.calls import Call, invalid_arguments
+from agentkit.engine.runner.context import context_for
+from agentkit.engine.runner.work import Work
+from agentkit.engine.transitions import turns
+from agentkit.engine.transitions.executions import Result
+from agentkit.logs import report
+from agentkit.models import Message, ToolExecution, db
+from agentkit.providers import Reply, json_actions
+from agentkit.text import clean, parse_object
+
+_UNFINISHED = {
+    "length": ("reply_truncated", "The model's reply was cut off by its token limit."),
+    "refusal": ("refused", "The model refused to answer."),
+    "content_filter": ("content_filter", "The provider's content filter blocked the reply."),
+    "empty": ("empty_reply", "The model's reply was empty."),
+}
+_CUT = Result.failure(
+    "arguments_cut_off", "The tool did not run, because your reply was cut off by its token limit. Ask for less."
+)
+
+
+@dataclass
+class Verdict:
+    blocks: list[Block]
+    calls: list[Call] = field(default_factory=list)
+    data: Any = None
+    # Why the reply is no answer: a code and a message for the owner. The turn fails, unless `advice` can mend it.
+    problem: tuple[str, str] | None = None
+    advice: str = ""
+    detail: str = ""
+    hidden: bool = False
+
+
+def judge(work: Work, reply: Reply) -> Verdict:
+    agent, blocks = work.agent, reply.blocks
+    is_json = work.snapshot.tool_calling == "json" and not calls_of(blocks)
+    if reply.finish in ("refusal", "content_filter") or (reply.finish == "length" and not calls_of(blocks)):
+        unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
+        # No check has passed this text, and a raw action may hold a private tool's arguments.
+        return Verdict(unfinished, problem=_UNFINISHED[reply.finish], hidden=is_json or bool(agent.output_checks))
+    if is_json:
+        try:
+            blocks = json_actions.parse_action(text_of(blocks))
+        except ValueError as error:
+            problem = ("unreadable_action", "The model's reply could not be read.")
+            return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
+    if wanted := calls_of(blocks):
+        return Verdict(blocks, [_plan(work, block, was_cut=reply.finish == "length") for block in wanted])
+    if not text_of(blocks).strip():
+        return Verdict(blocks, problem=_UNFINISHED["empty"])
+    return _judge_answer(work, blocks)
+
+
+def _plan(work: Work, block: ToolCall, *, was_cut: bool) -> Call:
+    execution = ToolExecution(tool_call_id=block["id"][:200], tool_name=block["name"][:200])
+    tool = work.agent.find_tool(block["name"])
+    try:
+        execution.arguments = parse_object(block["arguments"].strip() or "{}")
+        call = Call(execution, tool, refusal=_CUT) if was_cut else work.vet(execution)
+    except ValueError as error:
+        call = Call(execution, tool, refusal=_CUT if was_cut else invalid_arguments(error))
+    # A tool that only newer workers know may be private.
+    execution.private = tool.private if tool else call.refusal is None
+    block["execution"] = execution.pk
+    if execution.private:
+        block["private"] = True
+    return call
+
+
+def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
+    agent, value = work.agent, text_of(blocks)
+    verdict = Verdict(blocks)
+    if agent.output_type:
+        try:
+            value = agent.output_type.parse(value)
+        except ValueError as error:
+            problem = ("invalid_output", "The model's answer did not have the required form.")
+            return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
+        verdict.data = agent.output_type.dump(value)
+    rejected = replace(verdict, problem=("output_rejected", "The model's answer did not pass its checks."), hidden=True)
+    for check in agent.output_checks:
+        try:
+            ruling = check(context_for(work.turn, work.turn.pk), value)
+        except Exception as error:
+            if db.is_transient(error):
+                raise
+            return replace(rejected, detail=report(error, "An output check raised"))
+        if ruling is not True:
+            reason = clean(ruling) if ruling and isinstance(ruling, str) else "it did not pass a check"
+            return replace(rejected, advice=f"That answer was rejected: {reason}")
+    return verdict
+
+
+def record(work: Work, verdict: Verdict, reply: Reply, scope: str) -> None:
+    turn = work.turn
+    can_repair = bool(verdict.advice) and turn.repairs < settings.MAX_REPAIRS
+    repairs = turn.repairs + 1 if can_repair else 0
+    turns.note_progress(turn, steps=turn.steps + 1, model_retries=0, repairs=repairs)
+    work.append(
+        role=Message.Role.ASSISTANT,
+        kind=Message.Kind.TOOL_CALL if verdict.calls else Message.Kind.TEXT,
+        agent_name=turn.agent_name,
+        blocks=verdict.blocks,
+        provider_message_id=clean(str(reply.id))[:200],
+        state_scope=scope if any("state" in block for block in verdict.blocks) else "",
+        metadata={"sent_back" if can_repair else "unfinished": verdict.problem[0]} if verdict.problem else {},
+        internal=verdict.hidden,
+    )
+    if verdict.calls:
+        _open_calls(work, verdict.calls)
+    elif can_repair:
+        work.append(role=Message.Role.USER, blocks=[text_block(verdict.advice)], internal=True)
+    elif verdict.problem:
+        text = "" if verdict.hidden else text_of(verdict.blocks)
+        turns.fail(turn, *verdict.problem, verdict.detail or verdict.advice, partial_text=text)
+    else:
+        turns.complete(turn, text_of(verdict.blocks), verdict.data)
+
+
+def _open_calls(work: Work, planned: list[Call]) -> None:
+    # Copies, so that the plan is untouched if this transaction has to be made again.
+    work.calls = [replace(call, execution=copy(call.execution)) for call in planned]
+    for call in work.calls:
+        work.last_call_sequence += 1
+        call.execution.turn, call.execution.sequence = work.turn, work.last_call_sequence
+    ToolExecution.objects.bulk_create(call.execution for call in work.calls)

@@ -1,0 +1,50 @@
+"""Running a tool in a thread of its own, which can be abandoned but never killed."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+from typing import Generic, TypeVar
+
+from django.db import connections
+
+from agentkit import identity
+from agentkit.models import Turn, db
+
+T = TypeVar("T")
+
+
+class Abandoned(Exception):
+    pass
+
+
+class ToolThread(Generic[T]):
+    """The function is given `in_time`. Once that has said yes, the thread can no longer be abandoned."""
+
+    def __init__(self, turn: Turn, function: Callable[[Callable[[], bool]], T], timeout: float | None) -> None:
+        self._future: Future[T] = Future()
+        self._decided = threading.Lock()  # taken by whichever comes first: the tool's end, or its timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        # A daemon, so that a tool that hangs doesn't keep its worker from exiting.
+        arguments = (self._run, turn, function)
+        threading.Thread(target=copy_context().run, args=arguments, name="agentkit-tool", daemon=True).start()
+
+    def _run(self, turn: Turn, function: Callable[[Callable[[], bool]], T]) -> None:
+        try:
+            try:
+                with identity.turn_context(turn):
+                    value = function(lambda: self._decided.acquire(blocking=False))
+            finally:
+                connections.close_all()
+        except BaseException as error:
+            self._future.set_exception(error)
+        else:
+            self._future.set_result(value)
+
+    def result(self) -> T:
+        db.release()
+        wait([self._future], None if self._deadline is None else max(self._deadline - time.monotonic(), 0))
+        if not self._future.done() and self._decided.acquire(blocking=False):
+            raise Abandoned
+        return self._future.result()

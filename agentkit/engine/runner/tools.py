@@ -1,0 +1,70 @@
+"""Deciding what happens to a turn's open calls. Everything here runs inside the fence."""
+
+from functools import partial
+from itertools import takewhile
+
+from agentkit.engine.runner import invoking
+from agentkit.engine.runner.calls import Call
+from agentkit.engine.runner.work import Action, Work
+from agentkit.engine.transitions import executions, turns
+from agentkit.engine.transitions.executions import Result
+from agentkit.models import ToolExecution
+
+Status = ToolExecution.Status
+
+# Each concurrent tool may open a database connection.
+MAX_CONCURRENT = 4
+
+_REPEAT = Result.failure(
+    "repeated_call",
+    "The tool did not run. The same call was started earlier and may have taken effect, so a person must check.",
+)
+_NOBODY = Result.failure("no_approver", "The call needs its owner's approval, and has no owner.", status=Status.DENIED)
+_EXPIRED = Result.failure("approval_expired", "Nobody approved the call in time. It did not run.", status=Status.DENIED)
+
+
+def screen(work: Work) -> None:
+    """Give a result to each call that will never run, and ask at once for every approval that is needed."""
+    conversation = work.turn.conversation
+    for call in list(work.calls):
+        execution = call.execution
+        approval = call.tool.approval if call.tool and call.needs_approval and not execution.decided_at else None
+        if call.refusal:
+            work.finish(call, call.refusal)
+        elif any(map(call.repeats, work.doubtful)):
+            work.finish(call, _REPEAT)
+        elif execution.is_awaiting_approval:
+            if execution.approval_expires_at and execution.approval_expires_at <= conversation.locked_at:
+                work.finish(call, _EXPIRED)
+        elif approval and not (approval.permission or conversation.owner_id):
+            work.finish(call, _NOBODY)
+        elif approval:
+            executions.request_approval(execution, approval)
+
+
+def begin(work: Work) -> Action | None:
+    """Calls run in the order asked, so those after one that waits for approval wait too."""
+    turn, first = work.turn, work.calls[0]
+    # Every call before the first open one has had its turn.
+    allowed = work.agent.budget.tool_calls - (first.execution.sequence - turn.tool_calls_before - 1)
+    if allowed <= 0:
+        turns.fail(turn, "budget_tool_calls", f"The turn used up its {work.agent.budget.tool_calls} tool calls.")
+    elif first.execution.is_awaiting_approval:
+        expiries = [call.execution.approval_expires_at for call in work.calls if not call.execution.decided_at]
+        turns.park(turn, "approval", min(filter(None, expiries), default=None))
+    elif first.tool is None:
+        turns.await_deploy(turn, "tool", first.execution.tool_name)
+    else:
+        batch = list(takewhile(_is_concurrent, work.calls[: min(allowed, MAX_CONCURRENT)])) or [first]
+        for call in batch:
+            assert call.tool
+            executions.start(call.execution, call.tool.effect)
+        if first.tool.effect == "atomic":
+            return partial(invoking.run_atomically, work, first)
+        return partial(invoking.run, work, batch)
+    return None
+
+
+def _is_concurrent(call: Call) -> bool:
+    is_ready = not call.execution.is_awaiting_approval
+    return is_ready and call.tool is not None and call.tool.effect == "read" and not call.tool.terminal

@@ -1,0 +1,108 @@
+"""A claimed turn's rows, as its worker holds them between commits."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from agentkit.definitions.agents import Agent
+from agentkit.engine import prompt
+from agentkit.engine.runner.calls import Call, vet
+from agentkit.engine.runner.claims import Claim
+from agentkit.engine.runner.context import context_for
+from agentkit.engine.transitions import executions, transcript
+from agentkit.engine.transitions.executions import Result
+from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
+
+
+class Action(Protocol):
+    """Something slow, done between two commits. It ends by handing its outcome to `commit`."""
+
+    def __call__(self, commit: "Commit", /) -> "Action | None": ...
+
+
+# Records what an action did. It may be called again after a lost connection, and must then record nothing twice.
+Outcome = Callable[[], None]
+Commit = Callable[[Outcome], Action | None]
+
+
+def nothing() -> None:
+    """The outcome of no action."""
+
+
+class Work:
+    """A cache of the rows, never more: after any failed transaction it is read again."""
+
+    turn: Turn
+    snapshot: Snapshot
+    history: list[Message]
+    calls: list[Call]  # open ones, in the order asked
+    doubtful: list[Call]  # those that may have had their effect without the model learning of it
+    model_call: ModelCall | None
+
+    def __init__(self, claim: Claim, agent: Agent, should_yield: Callable[[], str | None]) -> None:
+        self.claim, self.agent, self.should_yield = claim, agent, should_yield
+        self.is_stale = True
+        self.actions_done = 0
+        self.retry_in: float = 0  # seconds to wait before the model is asked again
+
+    def refresh(self) -> None:
+        if not self.is_stale:
+            return
+        # Under the lock, so that a commit whose acknowledgement was lost has landed or failed by now.
+        with self.claim.fence() as conversation:
+            self.turn = conversation.turns.select_related("snapshot").get(pk=self.claim.turn_id)
+            self.history = prompt.history_of(self.turn)
+            own = list(self.turn.tool_executions.defer("result"))
+            self.model_call = self.turn.model_calls.filter(status=ModelCall.Status.RUNNING).first()
+            self._seen = conversation.last_message_sequence
+        self.snapshot = self.turn.snapshot or prompt.draft_snapshot(self.agent, context_for(self.turn, self.turn.pk))
+        self.last_call_sequence = len(own)
+        self.calls = [self.vet(execution) for execution in own if execution.is_open]
+        self.doubtful = [self.vet(execution) for execution in own if _is_doubtful(execution)]
+        self.is_stale = False
+
+    def vet(self, execution: ToolExecution) -> Call:
+        return vet(execution, self.agent, self.snapshot)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.refresh()
+        self.is_stale = True
+        with self.claim.fence() as conversation:
+            self.turn.conversation = conversation
+            self._catch_up()
+            yield
+            self._seen = conversation.last_message_sequence
+        self.is_stale = False
+
+    def _catch_up(self) -> None:
+        """Store a new snapshot, and read what others may do to a running turn: decide on its calls."""
+        turn = self.turn
+        if turn.snapshot_id is None:
+            fields = {name: getattr(self.snapshot, name) for name in ("instructions", "tools", "tool_calling")}
+            self.snapshot, _ = turn.conversation.snapshots.get_or_create(digest=self.snapshot.digest, defaults=fields)
+            turn.write(snapshot=self.snapshot)
+        if turn.conversation.last_message_sequence != self._seen:
+            self.history += turn.messages.filter(sequence__gt=self._seen)
+        if awaited := [call for call in self.calls if call.execution.is_awaiting_approval]:
+            turn.refresh_from_db(fields=["timeline"])
+            for call in awaited:
+                call.execution = turn.tool_executions.get(pk=call.execution.pk)
+            self.calls = [call for call in self.calls if call.execution.is_open]
+
+    def open_call(self, execution_id: str) -> Call | None:
+        return next((call for call in self.calls if call.execution.pk == execution_id), None)
+
+    def append(self, **fields: Any) -> None:
+        self.history.append(transcript.append(self.turn.conversation, turn=self.turn, **fields))
+
+    def finish(self, call: Call, result: Result) -> None:
+        self.history.append(executions.finish(call.execution, result))
+        self.calls.remove(call)
+        if _is_doubtful(call.execution):
+            self.doubtful.append(call)
+
+
+def _is_doubtful(execution: ToolExecution) -> bool:
+    lost_result = (execution.error or {}).get("code") == "unreadable_result" and execution.effect in executions.LASTING
+    return lost_result or execution.status == ToolExecution.Status.INTERRUPTED

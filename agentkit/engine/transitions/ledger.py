@@ -1,0 +1,86 @@
+"""A model call's life. Its row is committed before the request is sent, so a killed attempt is on record."""
+
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any
+
+from django.utils import timezone
+
+from agentkit.engine.transitions import spending
+from agentkit.models import ModelCall, Turn
+from agentkit.providers import Usage
+from agentkit.streaming import bus
+
+Status = ModelCall.Status
+
+
+@dataclass(frozen=True)
+class Bill:
+    usage: Usage | None
+    cost: Decimal | None
+    latency_ms: int
+    generated: bool  # whether the model wrote anything, counted or not
+
+
+def open_call(turn: Turn, model: str, reservation: dict[str, Any] | None) -> ModelCall:
+    provider, _, name = model.partition(":")
+    bus.poke_after_commit(turn.pk)
+    return ModelCall.objects.create(
+        turn=turn,
+        owner_id=turn.conversation.owner_id,
+        tenant=turn.conversation.tenant,
+        agent_name=turn.agent_name,
+        label=turn.options.get("ledger", ""),
+        provider=provider,
+        model=name,
+        snapshot_id=turn.snapshot_id,
+        last_message_sequence=turn.conversation.last_message_sequence,
+        reservation=reservation,
+    )
+
+
+def complete(call: ModelCall, bill: Bill, finish_reason: str) -> None:
+    _close(call, bill, status=Status.COMPLETED, finish_reason=finish_reason)
+
+
+def fail(call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> None:
+    _close(call, bill, status=Status.FAILED, error=error, error_detail=detail)
+    bus.poke_after_commit(str(call.turn_id))
+
+
+def abandon(turn: Turn, status: Status) -> None:
+    """Close the call that a worker left open, and release what it had reserved."""
+    for call in turn.model_calls.filter(status=Status.RUNNING):
+        error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
+        call.write(status=status, error=error, draft=None, completed_at=timezone.now())
+        if call.reservation:
+            spending.settle(call.reservation, charge=Decimal(0), release=True)
+
+
+def bill_late(call_id: str, turn: Turn | None, bill: Bill) -> None:
+    """An abandoned call still cost money. Only the figures change: no status, and no message."""
+    abandoned = [Status.CANCELLED, Status.INTERRUPTED]
+    for call in ModelCall.objects.filter(pk=call_id, status__in=abandoned, latency_ms=None):
+        call.turn = turn
+        _enter(call, bill, release=False)
+
+
+def _close(call: ModelCall, bill: Bill, **fields: Any) -> None:
+    _enter(call, bill, release=True, draft=None, completed_at=timezone.now(), **fields)
+
+
+def _enter(call: ModelCall, bill: Bill, *, release: bool, **fields: Any) -> None:
+    tokens = asdict(bill.usage) if bill.usage else {}
+    call.write(cost=bill.cost, latency_ms=bill.latency_ms, **tokens, **fields)
+    if call.reservation:
+        # Output that nobody counted in full is charged at its most, or stopping every reply would beat the cap.
+        uncounted = bill.generated and (bill.cost is None or call.status != Status.COMPLETED)
+        charge = Decimal(call.reservation["amount"]) if uncounted else bill.cost or Decimal(0)
+        spending.settle(call.reservation, charge=charge, release=release)
+    if (turn := call.turn) and (tokens or call.status == Status.COMPLETED):
+        unpriced = turn.has_unpriced_calls or bill.cost is None
+        turn.write(
+            usage={kind: count + tokens.get(kind, 0) for kind, count in turn.usage.items()},
+            cost=None if unpriced else (turn.cost or 0) + (bill.cost or 0),
+            has_unpriced_calls=unpriced,
+        )

@@ -1,0 +1,112 @@
+"""Spending caps. A call reserves the most that it could cost, and settles for what it did."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from django.utils import timezone
+
+from agentkit.conf import settings
+from agentkit.definitions.budget import dollars
+from agentkit.engine.locks import for_update
+from agentkit.exceptions import ConfigurationError, LimitExceeded
+from agentkit.models import Conversation, ModelCall, SpendingCounter
+from agentkit.providers import Usage, prices
+
+# Under a cap a reply must have a limit, or nothing would bound its cost.
+DEFAULT_MAX_TOKENS = 8192
+
+
+@dataclass(frozen=True, order=True)
+class Cap:
+    per: str
+    period: str
+    limit: Decimal
+
+    @classmethod
+    def parse(cls, entry: Any) -> "Cap":
+        if not (
+            isinstance(entry, Mapping)
+            and entry.keys() == {"PER", "PERIOD", "LIMIT"}
+            and entry["PER"] in ("owner", "tenant")
+            and entry["PERIOD"] in ("day", "month")
+        ):
+            raise ConfigurationError(
+                'Each of AGENTKIT["SPENDING_CAPS"] must be like {"PER": "owner" or "tenant", '
+                f'"PERIOD": "day" or "month", "LIMIT": "5.00"}}, not {entry!r}.'
+            )
+        return cls(entry["PER"], entry["PERIOD"], dollars(entry["LIMIT"], "A spending cap's LIMIT"))
+
+    def starts_on(self) -> date:
+        # The project's zone, not whichever one is active for this tenant.
+        today = datetime.now(timezone.get_default_timezone()).date()
+        return today if self.period == "day" else today.replace(day=1)
+
+    def refusal(self) -> LimitExceeded:
+        message = f"The {self.per}'s spending cap of ${self.limit} a {self.period} has no room for another call."
+        return LimitExceeded(message, code="spending_cap")
+
+
+def caps_on(conversation: Conversation) -> Iterator[tuple[Cap, str]]:
+    """Each cap that applies, with the key of who it applies to, in the order in which they are locked."""
+    keys = {"owner": conversation.owner_id, "tenant": conversation.tenant}
+    for cap in sorted(map(Cap.parse, settings.SPENDING_CAPS)):
+        if keys[cap.per] not in (None, ""):
+            yield cap, str(keys[cap.per])
+
+
+def most_for(model: str, input_tokens: int, output_tokens: int) -> Decimal:
+    costs = [
+        prices.cost(model, Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=written))
+        for written in (0, input_tokens)
+    ]
+    if None in costs:
+        raise ConfigurationError(
+            f"Spending is limited here, and the model {model!r} has no known price. "
+            f'Add AGENTKIT["PRICES"]["{model}"] = {{"input": "...", "output": "..."}}, in dollars per million tokens.',
+            code="unpriced_model",
+        )
+    return max(cost or Decimal(0) for cost in costs)
+
+
+def check_room(conversation: Conversation, model: str, max_tokens: int | None) -> None:
+    """Refuse a new turn whose first call could not fit. It takes no lock: `reserve` is what holds the cap."""
+    for cap, key in caps_on(conversation):
+        least = prices.cost(model, Usage(output_tokens=max_tokens or DEFAULT_MAX_TOKENS)) or 0
+        counter = SpendingCounter.objects.filter(**_identity(cap, key)).first()
+        spent = counter.spent if counter else _in_ledger(cap, key)
+        if spent >= cap.limit or spent + least > cap.limit:
+            raise cap.refusal()
+
+
+def reserve(conversation: Conversation, amount: Decimal) -> dict[str, Any]:
+    counters = {}
+    for cap, key in caps_on(conversation):
+        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(
+            **_identity(cap, key), defaults={"spent": lambda cap=cap, key=key: _in_ledger(cap, key)}
+        )
+        if counter.spent + counter.reserved + amount > cap.limit:
+            raise cap.refusal()
+        counters[counter.pk] = counter
+    for counter in counters.values():
+        counter.write(reserved=counter.reserved + amount)
+    return {"amount": str(amount), "counters": list(counters)}
+
+
+def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) -> None:
+    held = Decimal(reservation["amount"]) if release else 0
+    for pk in reservation["counters"]:
+        for counter in for_update(SpendingCounter.objects.filter(pk=pk)):
+            counter.write(spent=counter.spent + charge, reserved=counter.reserved - held)
+
+
+def _identity(cap: Cap, key: str) -> dict[str, Any]:
+    return {"per": cap.per, "key": key, "period": cap.period, "starts_on": cap.starts_on()}
+
+
+def _in_ledger(cap: Cap, key: str) -> Decimal:
+    """What a new counter starts from, so that a cap added in the middle of a period counts all of it."""
+    with timezone.override(timezone.get_default_timezone()):
+        return ModelCall.objects.filter(**{cap.per: key}).on_days(cap.starts_on()).totals()["known_cost"]

@@ -1,0 +1,20 @@
+from typing import Any
+
+from agentkit.blocks import Block, text_block
+from agentkit.models import Conversation, Message, Turn
+from agentkit.streaming import bus
+
+
+def append(conversation: Conversation, **fields: Any) -> Message:
+    conversation.write(last_message_sequence=conversation.last_message_sequence + 1)
+    message = Message.objects.create(conversation=conversation, sequence=conversation.last_message_sequence, **fields)
+    if message.turn_id:
+        bus.poke_after_commit(message.turn_id)
+    return message
+
+
+def append_input(source: Turn, *, to: Turn) -> Message:
+    blocks: list[Block] = [text_block(source.input)] if source.input else []
+    if source.options.get("files"):
+        blocks += [attachment.block() for attachment in source.attachments.all()]
+    return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks)

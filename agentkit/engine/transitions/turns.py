@@ -1,0 +1,175 @@
+"""A turn's life. docs/architecture.md draws it."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from agentkit import signals
+from agentkit.conf import settings
+from agentkit.engine import dispatch
+from agentkit.engine.transitions import executions, ledger, timeline, transcript
+from agentkit.engine.transitions.announce import announce
+from agentkit.models import Attachment, Conversation, Message, ModelCall, Turn
+from agentkit.text import clean
+
+Status = Turn.Status
+
+_ALLOWANCES = ("steps", "repairs", "model_retries", "fallbacks", "recoveries", "resends")
+_DEPLOY_RECHECK = 5
+
+
+def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), **fields: Any) -> Turn:
+    conversation.write(last_turn_sequence=conversation.last_turn_sequence + 1)
+    turn = Turn.objects.create(conversation=conversation, sequence=conversation.last_turn_sequence, **fields)
+    for attachment in attachments:
+        attachment.turn = turn
+    Attachment.objects.bulk_create(attachments)
+    if not conversation.turns.active().exists():
+        _activate(turn)
+    return turn
+
+
+def _promote(conversation: Conversation) -> None:
+    """If no turn is active, the oldest queued one becomes so."""
+    if (turn := conversation.turns.queued().first()) and not conversation.turns.active().exists():
+        _activate(turn, heartbeat_at=conversation.locked_at)  # its time in the queue was not silence
+
+
+def _activate(turn: Turn, **fields: Any) -> None:
+    context = turn.context_message_sequence or transcript.append_input(turn, to=turn).sequence
+    _move(turn, Status.PENDING, "ready", active=True, context_message_sequence=context, **fields)
+    dispatch.after_commit(turn)
+
+
+def claim(turn: Turn, budget_seconds: float) -> float:
+    """Give a pending turn to this worker. Returns the seconds of active time that it has left."""
+    now, is_first = turn.conversation.locked_at, turn.started_at is None
+    seconds = budget_seconds if turn.seconds_left is None else turn.seconds_left
+    _move(
+        turn,
+        Status.RUNNING,
+        "claimed",
+        claim=secrets.token_hex(16),
+        started_at=turn.started_at or now,
+        heartbeat_at=now,
+        deadline_at=now + timedelta(seconds=seconds),
+        resends=0,
+    )
+    if is_first:
+        announce(signals.turn_started, turn=turn)
+    return seconds
+
+
+def note_progress(turn: Turn, **counts: int) -> None:
+    """A reply or a result was stored, so earlier crashes and deploys no longer count against the turn."""
+    wanted = {"recoveries": 0, "unknown_since": None, **counts}
+    if changed := {name: value for name, value in wanted.items() if getattr(turn, name) != value}:
+        turn.write(**changed)
+
+
+def absorb(turn: Turn, steering: Turn) -> Message:
+    _move(steering, Status.RUNNING, "absorbed", absorbed_by=turn, started_at=turn.conversation.locked_at)
+    announce(signals.turn_started, turn=steering)
+    return transcript.append_input(steering, to=turn)
+
+
+def hand_back(turn: Turn, reason: str) -> None:
+    _make_pending(turn, reason, **_release(turn, turn.conversation.locked_at))
+
+
+def park(turn: Turn, reason: str, wake_at: datetime | None = None) -> None:
+    _move(turn, Status.WAITING, reason, wake_at=wake_at, **_release(turn, turn.conversation.locked_at))
+
+
+def wake(turn: Turn) -> None:
+    if turn.status == Status.WAITING:
+        _make_pending(turn, "woken")
+
+
+def await_deploy(turn: Turn, kind: str, name: str) -> None:
+    """This worker doesn't know the turn's agent or tool. For a while, assume that a newer one will."""
+    now, grace = turn.conversation.locked_at, settings.DEPLOY_GRACE
+    turn.write(unknown_since=turn.unknown_since or now)
+    if turn.unknown_since and (now - turn.unknown_since).total_seconds() < grace:
+        park(turn, f"unknown_{kind}", now + timedelta(seconds=min(_DEPLOY_RECHECK, grace)))
+    else:
+        detail = f"No worker knew it for {grace} s (DEPLOY_GRACE). Restart the workers with the code that defines it."
+        fail(turn, f"unknown_{kind}", f"No worker knows the {kind} {name!r}.", detail)
+
+
+def prognosis(turn: Turn) -> Literal["resumed", "stale", "failed"]:
+    """What `recover` will do."""
+    if turn.deadline_at and turn.heartbeat_at and turn.heartbeat_at >= turn.deadline_at:
+        return "failed"
+    return "stale" if turn.recoveries >= settings.MAX_RECOVERIES else "resumed"
+
+
+def recover(turn: Turn) -> None:
+    """Take a running turn from a worker that has gone silent."""
+    match prognosis(turn):
+        case "resumed":
+            _make_pending(turn, "recovered", recoveries=turn.recoveries + 1, **_release(turn, turn.heartbeat_at))
+        case "stale":
+            give_up(turn, f"Its worker was lost {turn.recoveries + 1} times in a row.")
+        case "failed":
+            fail(turn, "budget_seconds", "The turn used up its time.", "Its worker was still busy, probably in a tool.")
+
+
+def complete(turn: Turn, text: str, data: Any = None) -> None:
+    _end(turn, Status.COMPLETED, output_text=text, output_data=data)
+
+
+def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text: str = "") -> None:
+    error = {"code": code, "message": clean(message)}
+    _end(turn, Status.FAILED, error=error, error_detail=clean(detail), output_text=partial_text)
+
+
+def cancel(turn: Turn) -> None:
+    _end(turn, Status.CANCELLED, error={"code": "cancelled", "message": "The turn was cancelled."})
+
+
+def give_up(turn: Turn, detail: str) -> None:
+    _end(turn, Status.STALE, error={"code": "stale", "message": "No worker finished the turn."}, error_detail=detail)
+
+
+def reopen(turn: Turn) -> None:
+    cleared = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
+    fresh = {**dict.fromkeys(_ALLOWANCES, 0), "seconds_left": None, "unknown_since": None, "snapshot": None}
+    _move(turn, Status.PENDING, "retried", tool_calls_before=turn.tool_executions.count(), **cleared, **fresh)
+    for steering in _absorbed(turn):
+        _move(steering, Status.RUNNING, "absorbed", **cleared)
+    _promote(turn.conversation)
+
+
+def _end(turn: Turn, status: Status, **outcome: Any) -> None:
+    executions.close(turn)
+    ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)
+    now, reason = turn.conversation.locked_at, outcome.get("error", {}).get("code", "")
+    for each in (turn, *_absorbed(turn)):
+        _move(each, status, reason, active=None, claim="", deadline_at=None, completed_at=now, **outcome)
+        announce(signals.turn_finished, turn=each)
+    _promote(turn.conversation)
+
+
+def _absorbed(turn: Turn) -> list[Turn]:
+    if turn.conversation.last_turn_sequence == turn.sequence:
+        return []
+    return list(turn.conversation.turns.filter(absorbed_by=turn))
+
+
+def _release(turn: Turn, active_until: datetime | None) -> dict[str, Any]:
+    """Settle what the turn's worker had in hand, and return the fields that revoke its claim."""
+    executions.take_back(turn)
+    ledger.abandon(turn, ModelCall.Status.INTERRUPTED)
+    left = (turn.deadline_at - active_until).total_seconds() if turn.deadline_at and active_until else turn.seconds_left
+    return {"claim": "", "deadline_at": None, "seconds_left": left}
+
+
+def _make_pending(turn: Turn, reason: str, **fields: Any) -> None:
+    _move(turn, Status.PENDING, reason, heartbeat_at=turn.conversation.locked_at, **fields)
+    dispatch.after_commit(turn)
+
+
+def _move(turn: Turn, status: Status, reason: str, *, wake_at: datetime | None = None, **fields: Any) -> None:
+    timeline.record(turn, {"status": status.value, "reason": reason}, status=status, wake_at=wake_at, **fields)

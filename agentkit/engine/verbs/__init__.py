@@ -1,0 +1,1 @@
+"""What a project calls. `agentkit/__init__.py` exports these."""

@@ -1,0 +1,72 @@
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from django.db.models import Model
+
+from agentkit.blocks import text_block
+from agentkit.definitions.agents import Agent
+from agentkit.definitions.registry import get_agent
+from agentkit.engine.locks import lock_conversation
+from agentkit.engine.transitions import transcript
+from agentkit.engine.verbs import inputs
+from agentkit.exceptions import InvalidInput
+from agentkit.models import Conversation, Message, db
+
+
+def start(
+    agent: Agent | str,
+    *,
+    owner: Any = None,
+    subject: Model | None = None,
+    tenant: str = "",
+    title: str = "",
+    model: str = "",
+    metadata: Mapping[str, Any] | None = None,
+) -> Conversation:
+    """Begin a conversation with a registered agent."""
+    if subject is not None and not (isinstance(subject, Model) and subject.pk is not None):
+        raise InvalidInput(f"The subject must be a saved model instance, not {subject!r}.", field="subject")
+    if owner is not None and getattr(owner, "pk", None) is None:
+        raise InvalidInput(f"The owner must be a saved user or None, not {owner!r}.", field="owner")
+    conversation = Conversation(
+        agent_name=get_agent(agent).name,
+        owner=owner,
+        tenant=inputs.text(tenant, "tenant", 200),
+        title=inputs.text(title, "title", 255),
+        model=inputs.model(model),
+        metadata=inputs.metadata(metadata),
+    )
+    if subject is not None:
+        conversation.subject = subject
+        conversation.subject_id = str(subject.pk)
+    with db.atomic():
+        conversation.save(force_insert=True)
+    return conversation
+
+
+def add_message(
+    conversation: Conversation,
+    text: str,
+    *,
+    role: Literal["user", "assistant"] = "user",
+    internal: bool = False,
+    metadata: Mapping[str, Any] | None = None,
+) -> Message:
+    """Add to the transcript without starting a turn. An `internal` message is hidden from the owner."""
+    if role not in ("user", "assistant"):
+        raise InvalidInput(f'The role must be "user" or "assistant", not {role!r}.', field="role")
+    fields = {"blocks": [text_block(inputs.message_text(text, "text"))], "metadata": inputs.metadata(metadata)}
+    with db.atomic():
+        return transcript.append(lock_conversation(conversation.pk), role=role, internal=internal, **fields)
+
+
+def change(conversation: Conversation, **fields: Any) -> Conversation:
+    with db.atomic():
+        locked = lock_conversation(conversation.pk)
+        locked.write(**fields)
+    return locked
+
+
+def delete(conversation: Conversation) -> None:
+    with db.atomic():
+        lock_conversation(conversation.pk).delete()

@@ -1,0 +1,43 @@
+"""Checking what callers pass, so that nothing reaches a table that it can't hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentkit.conf import settings
+from agentkit.exceptions import InvalidInput
+from agentkit.text import MAX_DEPTH, clean, dumps, jsonable
+
+
+def text(value: object, field: str, limit: int, *, setting: str = "") -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"The {field} must be text, not a {type(value).__name__}.", field=field)
+    if len(value) > limit:
+        named = f" ({setting})" if setting else ""
+        raise InvalidInput(f"The {field} has {len(value)} characters. The limit is {limit}{named}.", field=field)
+    return clean(value)
+
+
+def message_text(value: object, field: str, *, may_be_blank: bool = False) -> str:
+    checked = text(value, field, settings.MAX_INPUT_CHARS, setting="MAX_INPUT_CHARS")
+    if not (checked.strip() or may_be_blank):
+        raise InvalidInput(f"The {field} is empty.", field=field)
+    return checked
+
+
+def model(value: object) -> str:
+    checked = text(value, "model", 200)
+    if checked and not all(checked.partition(":")):
+        raise InvalidInput(f'The model must be in the form "provider:name", not {checked!r}.', field="model")
+    return checked
+
+
+def metadata(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise InvalidInput("The metadata must be an object.", field="metadata")
+    try:
+        data = dict(jsonable(value or {}, depth=MAX_DEPTH))
+    except ValueError as error:
+        reason = f"The metadata must be JSON, at most {MAX_DEPTH} levels deep, but {error}."
+        raise InvalidInput(reason, field="metadata") from error
+    text(dumps(data), "metadata", settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
+    return data

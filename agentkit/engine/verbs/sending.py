@@ -1,0 +1,74 @@
+import hashlib
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from agentkit.conf import settings
+from agentkit.definitions.registry import get_agent
+from agentkit.engine.locks import lock_conversation
+from agentkit.engine.transitions import spending, turns
+from agentkit.engine.verbs import files as file_input
+from agentkit.engine.verbs import inputs
+from agentkit.exceptions import Conflict, IdempotencyMismatch, InvalidInput, LimitExceeded, suggest
+from agentkit.models import Conversation, Turn, db
+from agentkit.providers import catalog
+
+IfBusy = Literal["queue", "reject", "interrupt", "steer"]
+
+
+def send(
+    conversation: Conversation,
+    input: str,
+    *,
+    files: Sequence[file_input.Source] = (),
+    if_busy: IfBusy = "queue",
+    idempotency_key: str | None = None,
+    model: str = "",
+    ledger: str = "",
+) -> Turn:
+    """Add a turn to a conversation. Celery gets it when the surrounding transaction commits."""
+    if if_busy not in get_args(IfBusy):
+        raise InvalidInput(f"if_busy can't be {if_busy!r}. {suggest(if_busy, get_args(IfBusy))}", field="if_busy")
+    uploads = file_input.read(files)
+    input = inputs.message_text(input, "input", may_be_blank=bool(uploads))
+    options = {"if_busy": if_busy, "ledger": inputs.text(ledger, "ledger", 200), "files": len(uploads)}
+    agent = get_agent(conversation.agent_name)
+    key = request = ""
+    if idempotency_key:
+        key = _digest(inputs.text(idempotency_key, "idempotency_key", 255))
+        request = _digest(input, model, options, [(u.name, hashlib.sha256(u.data).hexdigest()) for u in uploads])
+
+    with file_input.stored(uploads) as attachments, db.atomic():
+        locked = lock_conversation(conversation.pk)
+        if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):
+            if earlier.request_digest != request:
+                raise IdempotencyMismatch("This idempotency key was already used for a different request.")
+            return earlier
+        model = inputs.model(model) or locked.model or agent.default_model()
+        spending.check_room(locked, model, catalog.settings_for(model, agent.model_settings).get("max_tokens"))
+        _make_way(locked, if_busy)
+        return turns.enqueue(
+            locked,
+            attachments,
+            agent_name=agent.name,
+            input=input,
+            model=model,
+            options={name: value for name, value in options.items() if value},
+            idempotency_digest=key or None,
+            request_digest=request,
+        )
+
+
+def _make_way(conversation: Conversation, if_busy: IfBusy) -> None:
+    if not (active := conversation.turns.active().first()):
+        return
+    if if_busy == "reject":
+        raise Conflict(f"The conversation is busy with turn {active.pk}.", code="busy")
+    if if_busy == "interrupt":
+        turns.cancel(active)
+    elif conversation.turns.queued().count() >= settings.MAX_QUEUED_TURNS:
+        message = f"The conversation already has {settings.MAX_QUEUED_TURNS} turns queued (MAX_QUEUED_TURNS)."
+        raise LimitExceeded(message, code="queue_full")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -1,0 +1,86 @@
+"""Waiting for a turn, and running one in this process."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from agentkit.definitions.agents import Agent
+from agentkit.engine import dispatch
+from agentkit.engine.runner.loop import advance
+from agentkit.engine.sweep import Sweep
+from agentkit.engine.verbs.conversations import start
+from agentkit.engine.verbs.sending import send
+from agentkit.exceptions import InTransaction, InvalidInput
+from agentkit.models import Conversation, Turn, db
+
+_OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
+
+
+def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
+    """The turn, read again, once it has ended or needs a person. After `timeout` seconds, as it is then."""
+    refuse_in_transaction("wait_for")
+    for pause in pauses(timeout):
+        time.sleep(pause)
+        turn, is_settled = look_at(turn.pk)
+        if is_settled:
+            break
+        db.release()
+    return turn
+
+
+def run(target: Agent | str | Conversation, input: str, **options: Any) -> Turn:
+    """Send a turn and drive it here, with no broker. Takes the options of `start` and of `send`."""
+    refuse_in_transaction("run")
+    of_conversation = {name: options.pop(name) for name in _OF_CONVERSATION if name in options}
+    if isinstance(target, Conversation) and of_conversation:
+        raise InvalidInput(f"The conversation has already begun, so it takes no {', '.join(of_conversation)}.")
+    with db.atomic():
+        conversation = target if isinstance(target, Conversation) else start(target, **of_conversation)
+        with dispatch.driving_here(conversation.pk, math.inf):
+            turn = send(conversation, input, **options)
+    return finish(turn)
+
+
+def finish(turn: Turn) -> Turn:
+    """Drive a turn, and those that it waits for, until it has ended or needs a person."""
+    with dispatch.driving_here(turn.conversation_id, turn.sequence):
+        idle = pauses(None)
+        while True:
+            turn, is_settled = look_at(turn.pk)
+            if is_settled:
+                return turn
+            ahead = Turn.objects.active().filter(conversation=turn.conversation_id, sequence__lte=turn.sequence)
+            if pending := ahead.filter(status=Turn.Status.PENDING).first():
+                advance(pending.pk)
+                continue
+            # It is waiting for a time, or running elsewhere. No worker may be there to sweep it.
+            sweep = Sweep()
+            for stuck in sweep.candidates().filter(pk__in=ahead).exclude(status=Turn.Status.PENDING):
+                sweep.sweep_one(stuck.pk)
+            time.sleep(next(idle))
+
+
+def look_at(turn_id: str) -> tuple[Turn, bool]:
+    """A turn, and whether it has ended or stands behind a call that waits for a person."""
+    turn = db.persist(lambda: Turn.objects.with_needs_person().get(pk=turn_id))
+    return turn, turn.has_ended or turn.needs_person
+
+
+def pauses(timeout: float | None) -> Iterator[float]:
+    """How long to sleep before each look: not at all, then briefly, then up to a quarter of a second."""
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    pause = 0.005
+    yield 0
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.5, 0.25)
+
+
+def refuse_in_transaction(verb: str) -> None:
+    if db.in_callers_transaction():
+        raise InTransaction(
+            f"agentkit.{verb}() can't be called inside a transaction, where no worker sees the turn and its record "
+            "could roll back. Call it after the commit. Under ATOMIC_REQUESTS, mark the view with "
+            "@transaction.non_atomic_requests."
+        )

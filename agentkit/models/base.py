@@ -1,0 +1,51 @@
+from datetime import date, datetime, time
+from typing import Any, Self, TypeVar
+
+from django.conf import settings
+from django.db import models, router
+from django.utils import timezone
+
+M = TypeVar("M", bound=models.Model, covariant=True)
+
+
+class RowQuerySet(models.QuerySet[M]):
+    @property
+    def db(self) -> str:
+        """Always the primary: a worker that read a lagging replica would repeat what it had done."""
+        return self._db or router.db_for_write(self.model)  # type: ignore[attr-defined]
+
+    def on_days(self, first: date | None, last: date | None = None) -> Self:
+        """As a range of times, which an index can serve."""
+        zone, rows = timezone.get_current_timezone() if settings.USE_TZ else None, self
+        if first:
+            rows = rows.filter(created_at__gte=datetime.combine(_storable(first), time.min, zone))
+        if last:
+            rows = rows.filter(created_at__lte=datetime.combine(_storable(last), time.max, zone))
+        return rows
+
+
+def _storable(day: date) -> date:
+    return min(max(day, date(1971, 1, 1)), date(9998, 1, 1))
+
+
+class Row(models.Model):
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class ChangingRow(Row):
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        abstract = True
+
+    def write(self, **values: Any) -> None:
+        """Set these fields and store only them, so that no stale copy of another is written back."""
+        for name, value in values.items():
+            setattr(self, name, value)
+        self.save(update_fields=[*values, "updated_at"])

@@ -1,0 +1,66 @@
+from datetime import datetime
+from typing import Any, Self
+
+from django.conf import settings
+from django.contrib.contenttypes.fields import GenericForeignKey
+from django.contrib.contenttypes.models import ContentType
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from agentkit.models.base import ChangingRow, RowQuerySet
+from agentkit.models.fields import ExactCharField, IdField
+from agentkit.models.model_call import ModelCall, Totals
+
+
+class ConversationQuerySet(RowQuerySet["Conversation"]):
+    def top_level(self) -> Self:
+        return self.filter(parent=None)
+
+
+class Conversation(ChangingRow):
+    id = IdField("conv")
+    agent_name = models.CharField(max_length=64)
+    model = models.CharField(max_length=200, blank=True, help_text=_("Empty to follow the agent's own."))
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_conversations", null=True, blank=True, db_index=False
+    )
+    tenant = ExactCharField(max_length=200, blank=True)
+    subject_type = models.ForeignKey(
+        ContentType, models.SET_NULL, "agentkit_conversations", null=True, blank=True, db_index=False
+    )
+    subject_id = models.CharField(max_length=255, blank=True)
+    subject = GenericForeignKey("subject_type", "subject_id")
+    title = models.CharField(max_length=255, blank=True)
+    metadata = models.JSONField(default=dict, blank=True)
+    parent = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+
+    # Raised under the row's lock, in the transaction that uses them, so sequences have no gaps.
+    last_turn_sequence = models.PositiveIntegerField(default=0, editable=False)
+    last_message_sequence = models.PositiveIntegerField(default=0, editable=False)
+
+    # On a locked row: the database's clock when the lock was asked for.
+    locked_at: datetime
+
+    objects = ConversationQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("conversation")
+        verbose_name_plural = _("conversations")
+        base_manager_name = "objects"
+        indexes = [
+            models.Index(fields=["owner", "tenant", "created_at"], name="agentkit_conv_owner"),
+            models.Index(fields=["subject_type", "subject_id"], name="agentkit_conv_subject"),
+            models.Index(fields=["created_at"], name="agentkit_conv_created"),
+        ]
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        # A project that renames a conversation it loaded earlier must not wind its sequences back.
+        if not self._state.adding and options.get("update_fields") is None:
+            fields = [field.name for field in self._meta.concrete_fields if field.editable]
+            options["update_fields"] = [*fields, "updated_at"]
+        super().save(**options)
+
+    def totals(self) -> Totals:
+        """Tokens and cost of every turn here, with their descendants."""
+        own, descendant = models.Q(turn__conversation=self), models.Q(turn__root_turn__conversation=self)
+        return ModelCall.objects.filter(own | descendant).totals()

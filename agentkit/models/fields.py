@@ -1,0 +1,82 @@
+"""Columns and expressions that mean the same on every database."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+from agentkit import ids
+from agentkit.text import dumps
+
+if TYPE_CHECKING:
+    CharField = models.CharField[str, str]
+    DecimalField = models.DecimalField[Decimal | int | None, Any]
+    Field = models.Field[Any, Any]
+else:
+    CharField, DecimalField, Field = models.CharField, models.DecimalField, models.Field
+
+
+class IdField(CharField):
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        super().__init__(primary_key=True, max_length=ids.LENGTH, editable=False, default=self.generate)
+
+    def generate(self) -> str:
+        return ids.new_id(self.prefix)
+
+    def deconstruct(self) -> Any:
+        name, path, _, _ = super().deconstruct()
+        return name, path, [self.prefix], {}
+
+
+class ExactCharField(CharField):
+    """Compared byte for byte. By default MySQL would take the tenants "acme" and "Acmé " for one."""
+
+    def db_parameters(self, connection: Any) -> Any:
+        parameters: Any = super().db_parameters(connection)
+        if connection.vendor == "mysql":
+            parameters["collation"] = "utf8mb4_nopad_bin" if connection.mysql_is_mariadb else "utf8mb4_0900_bin"
+        return parameters
+
+
+class JSONTextField(Field):
+    """JSON kept as text, so that key order, numbers and any depth come back as they went in."""
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else dumps(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+class DollarField(DecimalField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"max_digits": 20, "decimal_places": 10, **options})
+
+
+class DatabaseNow(Now):
+    """The database's clock, in the zone that Django stores times in."""
+
+    def as_mysql(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        template = "UTC_TIMESTAMP(6)" if settings.USE_TZ else "CURRENT_TIMESTAMP(6)"
+        return self.as_sql(compiler, connection, template=template, **context)
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        zone = "" if settings.USE_TZ else ", 'localtime'"
+        return f"STRFTIME(%s, 'now'{zone})", ["%Y-%m-%d %H:%M:%f000"]
+
+
+def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
+    return (end - start).total_seconds() if start and end else None

@@ -1,0 +1,71 @@
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from agentkit.blocks import Block, text_of
+from agentkit.models.base import Row, RowQuerySet
+from agentkit.models.fields import IdField
+
+
+class MessageManager(models.Manager["Message"]):
+    def get_queryset(self) -> RowQuerySet["Message"]:
+        # A result's content is read from its execution.
+        return RowQuerySet(self.model, using=self._db).select_related("tool_execution")
+
+
+class Message(Row):
+    class Role(models.TextChoices):
+        USER = "user", _("user")
+        ASSISTANT = "assistant", _("assistant")
+        TOOL = "tool", _("tool")
+
+    class Kind(models.TextChoices):
+        TEXT = "text", _("text")
+        TOOL_CALL = "tool_call", _("tool call")
+        TOOL_RESULT = "tool_result", _("tool result")
+        SUMMARY = "summary", _("summary")
+
+    id = IdField("msg")
+    conversation = models.ForeignKey("Conversation", models.CASCADE, "messages", db_index=False)
+    turn = models.ForeignKey("Turn", models.CASCADE, "messages", null=True, blank=True, db_index=False)
+    sequence = models.PositiveIntegerField()
+    role = models.CharField(max_length=16, choices=Role)
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.TEXT)
+    agent_name = models.CharField(max_length=64, blank=True)
+    blocks = models.JSONField(default=list, blank=True)
+    # One-to-one, so that no bug can give a call two results.
+    tool_execution = models.OneToOneField(
+        "ToolExecution", models.CASCADE, related_name="result_message", null=True, blank=True
+    )
+    provider_message_id = models.CharField(max_length=200, blank=True)
+    metadata = models.JSONField(default=dict, blank=True)
+    internal = models.BooleanField(default=False, help_text=_("Shown to the model and to staff, not to the owner."))
+    # A digest of the model and the prompt prefix that the blocks' opaque state may go back to.
+    state_scope = models.CharField(max_length=16, blank=True)
+
+    objects = MessageManager()
+
+    class Meta:
+        verbose_name = _("message")
+        verbose_name_plural = _("messages")
+        ordering = ["sequence"]
+        indexes = [
+            models.Index(fields=["turn", "sequence"], name="agentkit_msg_turn"),
+            models.Index(fields=["created_at"], name="agentkit_msg_created"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "sequence"], name="agentkit_msg_sequence"),
+            models.CheckConstraint(
+                condition=Q(kind="tool_result", tool_execution__isnull=False)
+                | (~Q(kind="tool_result") & Q(tool_execution__isnull=True)),
+                name="agentkit_msg_result_has_execution",
+            ),
+        ]
+
+    @property
+    def content(self) -> list[Block]:
+        return [self.tool_execution.result_block()] if self.tool_execution else list(self.blocks)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)

@@ -1,0 +1,113 @@
+from decimal import Decimal
+from typing import Any, TypedDict
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Count, F, Q, Sum, Value
+from django.db.models.functions import Concat, TruncDate
+from django.utils.translation import gettext_lazy as _
+
+from agentkit.models.base import ChangingRow, RowQuerySet
+from agentkit.models.fields import DollarField, ExactCharField, IdField
+
+TOKEN_KINDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens", "reasoning_tokens")
+GROUPINGS = {
+    "day": TruncDate("created_at"),
+    "agent": F("agent_name"),
+    "model": Concat("provider", Value(":"), "model"),
+    "label": F("label"),
+}
+
+
+class Totals(TypedDict):
+    calls: int
+    usage: dict[str, int]
+    cost: Decimal | None  # None if any call's is unknown
+    known_cost: Decimal
+
+
+def _sums() -> dict[str, Any]:
+    # An attempt that failed before any token was counted is not a gap in the total.
+    billed = Q(status="completed") | Q(input_tokens__isnull=False)
+    return {
+        "calls": Count("pk"),
+        "unpriced": Count("pk", filter=billed & Q(cost=None)),
+        "known_cost": Sum("cost"),
+        **{f"all_{kind}": Sum(kind) for kind in TOKEN_KINDS},
+    }
+
+
+def _totals(row: dict[str, Any]) -> Totals:
+    known = round(row["known_cost"] or Decimal(0), 10)
+    usage = {kind: row[f"all_{kind}"] or 0 for kind in TOKEN_KINDS}
+    return {"calls": row["calls"], "usage": usage, "cost": None if row["unpriced"] else known, "known_cost": known}
+
+
+class ModelCallQuerySet(RowQuerySet["ModelCall"]):
+    def totals(self) -> Totals:
+        return _totals(self.aggregate(**_sums()))
+
+    def totals_by(self, grouping: str) -> dict[Any, Totals]:
+        rows = self.values(key=GROUPINGS[grouping]).annotate(**_sums()).order_by("key")
+        return {row["key"]: _totals(row) for row in rows}
+
+
+class ModelCall(ChangingRow):
+    """One attempt. It outlives its turn and its owner, so that deleting them doesn't rewrite the books."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running", _("running")
+        COMPLETED = "completed", _("completed")
+        FAILED = "failed", _("failed")
+        CANCELLED = "cancelled", _("cancelled")
+        INTERRUPTED = "interrupted", _("interrupted")
+
+    id = IdField("call")
+    turn = models.ForeignKey("Turn", models.SET_NULL, "model_calls", null=True, blank=True, db_index=False)
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, "agentkit_model_calls", null=True, blank=True, db_index=False
+    )
+    tenant = ExactCharField(max_length=200, blank=True)
+    agent_name = models.CharField(max_length=64, blank=True)
+    label = ExactCharField(max_length=200, blank=True)
+    provider = models.CharField(max_length=200)
+    model = models.CharField(max_length=200)
+    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+
+    # Together with the messages, these give the prompt again.
+    snapshot = models.ForeignKey(
+        "Snapshot", models.DO_NOTHING, "+", null=True, blank=True, db_index=False, db_constraint=False
+    )
+    last_message_sequence = models.PositiveIntegerField(default=0)
+
+    input_tokens = models.PositiveIntegerField(null=True, blank=True)
+    output_tokens = models.PositiveIntegerField(null=True, blank=True)
+    cached_input_tokens = models.PositiveIntegerField(null=True, blank=True)
+    cache_write_tokens = models.PositiveIntegerField(null=True, blank=True)
+    reasoning_tokens = models.PositiveIntegerField(null=True, blank=True)
+    cost = DollarField(null=True, blank=True)
+    reservation = models.JSONField(null=True, blank=True)
+    latency_ms = models.PositiveIntegerField(null=True, blank=True)
+    finish_reason = models.CharField(max_length=20, blank=True)
+    error = models.JSONField(null=True, blank=True)
+    error_detail = models.TextField(blank=True)
+    # The reply so far, for watchers. Emptied when the attempt ends.
+    draft = models.JSONField(null=True, blank=True)
+    completed_at = models.DateTimeField(null=True, blank=True)
+
+    objects = ModelCallQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("model call")
+        verbose_name_plural = _("model calls")
+        base_manager_name = "objects"
+        ordering = ["created_at"]
+        indexes = [
+            models.Index(fields=["turn", "created_at"], name="agentkit_call_turn"),
+            models.Index(fields=["owner", "created_at"], name="agentkit_call_owner"),
+            models.Index(fields=["created_at"], name="agentkit_call_created"),
+        ]
+
+    @property
+    def usage(self) -> dict[str, int | None]:
+        return {kind: getattr(self, kind) for kind in TOKEN_KINDS}

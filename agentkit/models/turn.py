@@ -1,0 +1,163 @@
+from datetime import timedelta
+from typing import Self
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Coalesce
+from django.utils.translation import gettext_lazy as _
+
+from agentkit.exceptions import TurnFailed
+from agentkit.models.base import ChangingRow, RowQuerySet
+from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField
+from agentkit.models.model_call import TOKEN_KINDS, ModelCall, Totals
+from agentkit.models.tool_execution import ToolExecution
+
+ENDED = ("completed", "failed", "cancelled", "stale")
+
+
+def no_usage() -> dict[str, int]:
+    return dict.fromkeys(TOKEN_KINDS, 0)
+
+
+class TurnQuerySet(RowQuerySet["Turn"]):
+    def active(self) -> Self:
+        return self.filter(active=True)
+
+    def queued(self) -> Self:
+        return self.filter(status=Turn.Status.PENDING, active=None).order_by("sequence")
+
+    def unended(self) -> Self:
+        return self.filter(status__in=[status for status in Turn.Status if status not in ENDED])
+
+    def silent_for(self, seconds: float) -> Self:
+        return (
+            self.active()
+            .alias(seen_at=Coalesce("heartbeat_at", "started_at", "created_at"))
+            .filter(status__in=[Turn.Status.PENDING, Turn.Status.RUNNING])
+            .filter(seen_at__lte=DatabaseNow() - timedelta(seconds=seconds))
+        )
+
+    def with_needs_person(self) -> Self:
+        """Mark the turns that wait for someone's decision, or stand behind one that does."""
+        blocking = ToolExecution.objects.awaiting_decision().filter(
+            turn__conversation=OuterRef("conversation"), turn__status=Turn.Status.WAITING
+        )
+        return self.annotate(needs_person=Exists(blocking))
+
+    def not_backing_off(self) -> Self:
+        return self.filter(Q(wake_at=None) | Q(wake_at__lte=DatabaseNow()))
+
+    def due(self) -> Self:
+        return self.filter(status=Turn.Status.WAITING, wake_at__lte=DatabaseNow())
+
+
+class Turn(ChangingRow):
+    class Status(models.TextChoices):
+        PENDING = "pending", _("pending")
+        RUNNING = "running", _("running")
+        WAITING = "waiting", _("waiting")
+        COMPLETED = "completed", _("completed")
+        FAILED = "failed", _("failed")
+        CANCELLED = "cancelled", _("cancelled")
+        STALE = "stale", _("stale")
+
+    id = IdField("turn")
+    conversation = models.ForeignKey("Conversation", models.CASCADE, "turns", db_index=False)
+    sequence = models.PositiveIntegerField()
+    agent_name = models.CharField(max_length=64)
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    input = models.TextField(blank=True)
+    model = models.CharField(max_length=200, blank=True)
+    options = models.JSONField(default=dict, blank=True)
+    idempotency_digest = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    output_text = models.TextField(blank=True)
+    output_data = JSONTextField(null=True, blank=True)
+    error = models.JSONField(null=True, blank=True)
+    error_detail = models.TextField(blank=True)
+    usage = models.JSONField(default=no_usage)
+    cost = DollarField(null=True, blank=True)
+    has_unpriced_calls = models.BooleanField(default=False)
+
+    parent_turn = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+    parent_tool_execution = models.OneToOneField(
+        "ToolExecution", models.CASCADE, related_name="child_turn", null=True, blank=True
+    )
+    root_turn = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
+    absorbed_by = models.ForeignKey("self", models.CASCADE, "absorbed", null=True, blank=True)
+
+    context_message_sequence = models.PositiveIntegerField(null=True, blank=True)
+    snapshot = models.ForeignKey("Snapshot", models.SET_NULL, "turns", null=True, blank=True)
+
+    # True or null, never false: nulls don't collide, so a plain unique index allows one per conversation.
+    active = models.BooleanField(null=True, blank=True)
+    claim = models.CharField(max_length=32, blank=True)
+    timeline = models.JSONField(default=list, blank=True)
+
+    # What has been used of each allowance. `retry` resets them.
+    steps = models.PositiveIntegerField(default=0)
+    tool_calls_before = models.PositiveIntegerField(default=0)  # those made before the last retry
+    repairs = models.PositiveIntegerField(default=0)
+    model_retries = models.PositiveIntegerField(default=0)
+    fallbacks = models.PositiveIntegerField(default=0)
+    recoveries = models.PositiveIntegerField(default=0)
+    resends = models.PositiveIntegerField(default=0)
+    seconds_left = models.FloatField(null=True, blank=True)
+    unknown_since = models.DateTimeField(null=True, blank=True)
+
+    started_at = models.DateTimeField(null=True, blank=True)
+    heartbeat_at = models.DateTimeField(null=True, blank=True)
+    deadline_at = models.DateTimeField(null=True, blank=True)
+    wake_at = models.DateTimeField(null=True, blank=True)
+    completed_at = models.DateTimeField(null=True, blank=True)
+
+    needs_person: bool  # from `with_needs_person`
+
+    objects = TurnQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("turn")
+        verbose_name_plural = _("turns")
+        base_manager_name = "objects"
+        ordering = ["sequence"]
+        permissions = [("cancel_turn", "Can cancel turn"), ("retry_turn", "Can retry turn")]
+        indexes = [
+            models.Index(fields=["status", "created_at"], name="agentkit_turn_status"),
+            models.Index(fields=["created_at"], name="agentkit_turn_created"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "sequence"], name="agentkit_turn_sequence"),
+            models.UniqueConstraint(fields=["conversation", "active"], name="agentkit_turn_one_active"),
+            models.UniqueConstraint(fields=["conversation", "idempotency_digest"], name="agentkit_turn_sent_once"),
+            models.CheckConstraint(
+                condition=Q(active__isnull=True) | (Q(active=True) & ~Q(status__in=ENDED)),
+                name="agentkit_turn_ended_is_not_active",
+            ),
+            models.CheckConstraint(
+                condition=Q(claim="") | Q(status="running", active__isnull=False),
+                name="agentkit_turn_claimed_is_running",
+            ),
+        ]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ENDED
+
+    def raise_for_status(self) -> Self:
+        """Raise `TurnFailed` unless the turn has completed."""
+        if self.status == self.Status.COMPLETED:
+            return self
+        error = self.error or {"code": "not_finished", "message": "It has not finished."}
+        raise TurnFailed(f"Turn {self.pk} is {self.status} ({error['code']}). {error['message']}", code=error["code"])
+
+    def totals(self) -> Totals:
+        """Tokens and cost of this turn with its descendants. `usage` and `cost` are its own alone."""
+        ids = [self.pk]
+        if self.root_turn_id is None:
+            ids += self.descendants.values_list("pk", flat=True)
+        else:
+            level = ids
+            while level := list(Turn.objects.filter(parent_turn__in=level).values_list("pk", flat=True)):
+                ids = ids + level
+        return ModelCall.objects.filter(turn__in=ids).totals()

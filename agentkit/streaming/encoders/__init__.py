@@ -1,0 +1,1 @@
+"""The same events, in the formats that clients speak."""

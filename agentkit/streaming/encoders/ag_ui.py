@@ -1,0 +1,124 @@
+"""AG-UI 1.0. It can't take text back, so a reset and a replay are both a snapshot of the messages."""
+
+from collections.abc import Iterator
+
+from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
+from agentkit.streaming.events import Event
+from agentkit.text import as_text, dumps
+
+
+class AGUIEncoder(ChunkEncoder):
+    def __init__(self, turn_id: str, run: Chunk, posted: list[Chunk]) -> None:
+        """`posted` is the client's history. It is only ever shown back to that client."""
+        super().__init__()
+        self.turn_id, self.run = turn_id, run
+        asked_at = max((index + 1 for index, each in enumerate(posted) if each.get("role") == "user"), default=0)
+        self.is_replay = asked_at < len(posted)
+        # A snapshot can't remove reasoning, but it can empty it.
+        emptied = [{**each, "content": ""} for each in posted[asked_at:] if each.get("role") == "reasoning"]
+        self.messages = posted[:asked_at] + emptied
+        self.replies = 0
+        self.unconfirmed: dict[str, Chunk] = {}
+        self.is_waiting = False
+
+    def opening(self) -> str:
+        chunks = [{"type": "RUN_STARTED", **self.run}, *([self._snapshot()] if self.is_replay else [])]
+        return "".join(map(data_line, chunks))
+
+    def encode(self, batch: list[Event]) -> str:
+        text = super().encode(batch)
+        # Only the owner's own confirmations interrupt: until one is answered, the client refuses to send anything.
+        if self.is_waiting and self.unconfirmed and not self.is_finished:
+            self.is_finished = True
+            outcome = {"type": "interrupt", "interrupts": list(self.unconfirmed.values())}
+            text += data_line({"type": "RUN_FINISHED", **self.run, "outcome": outcome})
+        return text
+
+    def _snapshot(self) -> Chunk:
+        return {"type": "MESSAGES_SNAPSHOT", "messages": self.messages}
+
+    def _id(self, channel: str) -> str:
+        return f"{self.turn_id}-{self.replies}-{channel}"
+
+    def _find(self, channel: str) -> Chunk | None:
+        return next((each for each in reversed(self.messages) if each.get("id") == self._id(channel)), None)
+
+    def _message(self, channel: str) -> Chunk:
+        if (message := self._find(channel)) is None:
+            role = "assistant" if channel == "text" else "reasoning"
+            self.messages.append(message := {"id": self._id(channel), "role": role, "content": ""})
+        return message
+
+    def render_start(self, channel: str) -> Iterator[Chunk]:
+        if channel == "text":
+            yield {"type": "TEXT_MESSAGE_START", "messageId": self._id(channel), "role": "assistant"}
+        else:
+            yield {"type": "REASONING_START", "messageId": self._id(channel)}
+            yield {"type": "REASONING_MESSAGE_START", "messageId": self._id(channel), "role": "reasoning"}
+
+    def render_delta(self, channel: str, text: str) -> Chunk:
+        self._message(channel)["content"] += text
+        return {"type": f"{channel.upper()}_MESSAGE_CONTENT", "messageId": self._id(channel), "delta": text}
+
+    def render_end(self, channel: str) -> Iterator[Chunk]:
+        yield {"type": f"{channel.upper()}_MESSAGE_END", "messageId": self._id(channel)}
+        if channel == "reasoning":
+            yield {"type": "REASONING_END", "messageId": self._id(channel)}
+
+    def on_reset(self, data: Chunk) -> Iterator[Chunk]:
+        if reasoning := self._find("reasoning"):
+            reasoning["content"] = ""
+        if text := self._find("text"):
+            self.messages.remove(text)
+        yield self._snapshot()
+
+    def on_message(self, data: Chunk) -> Iterator[Chunk]:
+        if data["role"] == "assistant":
+            self.reply = self._find("text") or {"id": self._id("text"), "role": "assistant"}
+            self.replies += 1
+        elif not self.messages:  # a client that rejoined with nothing
+            self.messages.append({"id": data["id"], "role": "user", "content": data["text"]})
+            yield self._snapshot()
+
+    def on_tool_call(self, data: Chunk) -> Iterator[Chunk]:
+        call, arguments = {"toolCallId": data["id"]}, dumps(data["arguments"] or {})
+        if self.reply not in self.messages:
+            self.messages.append(self.reply)
+        function = {"name": data["name"], "arguments": arguments}
+        self.reply.setdefault("toolCalls", []).append({"id": data["id"], "type": "function", "function": function})
+        yield {"type": "TOOL_CALL_START", **call, "toolCallName": data["name"], "parentMessageId": self.reply["id"]}
+        yield {"type": "TOOL_CALL_ARGS", **call, "delta": arguments}
+        yield {"type": "TOOL_CALL_END", **call}
+
+    def on_tool_result(self, data: Chunk) -> Iterator[Chunk]:
+        self.unconfirmed.pop(data["id"], None)
+        content = f"Error: {data['error']['message']}" if data["error"] else as_text(data["result"])
+        result = {"role": "tool", "toolCallId": data["id"], "content": content}
+        self.messages.append({"id": f"{data['id']}-result", **result})
+        yield {"type": "TOOL_CALL_RESULT", "messageId": f"{data['id']}-result", **result}
+
+    def on_approval(self, data: Chunk) -> Iterator[Chunk]:
+        self.unconfirmed.pop(data["id"], None)
+        if (data["state"], data["by"]) == ("requested", "owner"):
+            self.unconfirmed[data["id"]] = {
+                "id": data["id"],
+                "reason": "tool_call",
+                "toolCallId": data["id"],
+                "responseSchema": {"type": "object", "properties": {"approved": {"type": "boolean"}}},
+                **({"expiresAt": data["expires_at"]} if data["expires_at"] else {}),
+            }
+        yield {"type": "CUSTOM", "name": "approval", "value": data}
+
+    def on_status(self, data: Chunk) -> Iterator[Chunk]:
+        self.is_waiting = data["status"] == "waiting"
+        yield {"type": "CUSTOM", "name": "status", "value": {**data, "turn": self.turn_id}}
+
+    def on_done(self, data: Chunk) -> Iterator[Chunk]:
+        self.is_finished = True
+        if data["status"] == "completed":
+            result = {} if data["output_data"] is None else {"result": data["output_data"]}
+            yield {"type": "RUN_FINISHED", **self.run, "outcome": {"type": "success"}, **result}
+        elif data["status"] == "cancelled":
+            yield {"type": "RUN_FINISHED", **self.run, "outcome": {"type": "cancelled"}}
+        else:
+            yield {"type": "RUN_ERROR", **data["error"]}

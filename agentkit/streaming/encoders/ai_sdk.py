@@ -1,0 +1,81 @@
+"""The Vercel AI SDK's UI message stream. A turn is one message, and each model reply a step of it."""
+
+from collections.abc import Iterator
+
+from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
+from agentkit.streaming.events import Event
+
+# The server runs every tool, so the client must never try to.
+_OURS = {"providerExecuted": True}
+
+
+class AISDKEncoder(ChunkEncoder):
+    headers = {"x-vercel-ai-ui-message-stream": "v1"}
+
+    def __init__(self, turn_id: str) -> None:
+        super().__init__()
+        self.turn_id = turn_id
+        self.parts = 0
+        self.in_step = self.has_replied = False
+
+    def opening(self) -> str:
+        return data_line({"type": "start", "messageId": self.turn_id})
+
+    def encode(self, batch: list[Event]) -> str:
+        return super().encode(batch) + ("data: [DONE]\n\n" if self.is_finished else "")
+
+    def _step(self) -> Iterator[Chunk]:
+        if self.has_replied:
+            yield {"type": "finish-step"}
+        if self.has_replied or not self.in_step:
+            yield {"type": "start-step"}
+        self.in_step, self.has_replied = True, False
+
+    def render_start(self, channel: str) -> Iterator[Chunk]:
+        yield from self._step()
+        self.parts += 1
+        yield {"type": f"{channel}-start", "id": str(self.parts)}
+
+    def render_delta(self, channel: str, text: str) -> Chunk:
+        return {"type": f"{channel}-delta", "id": str(self.parts), "delta": text}
+
+    def render_end(self, channel: str) -> Iterator[Chunk]:
+        yield {"type": f"{channel}-end", "id": str(self.parts)}
+
+    def on_reset(self, data: Chunk) -> Iterator[Chunk]:
+        yield {"type": "reset-step"}
+
+    def on_message(self, data: Chunk) -> Iterator[Chunk]:
+        if data["role"] == "assistant":
+            yield from self._step()
+            self.has_replied = True
+
+    def on_tool_call(self, data: Chunk) -> Iterator[Chunk]:
+        call = {"toolCallId": data["id"], "toolName": data["name"], "input": data["arguments"] or {}}
+        yield {"type": "tool-input-available", **call, **_OURS}
+
+    def on_tool_result(self, data: Chunk) -> Iterator[Chunk]:
+        if error := data["error"]:
+            yield {"type": "tool-output-error", "toolCallId": data["id"], "errorText": error["message"], **_OURS}
+        else:
+            yield {"type": "tool-output-available", "toolCallId": data["id"], "output": data["result"], **_OURS}
+
+    def on_approval(self, data: Chunk) -> Iterator[Chunk]:
+        # Not the SDK's own approval parts, whose answers come back inside a history that anyone can write.
+        yield {"type": "data-approval", "id": data["id"], "data": data}
+
+    def on_status(self, data: Chunk) -> Iterator[Chunk]:
+        yield {"type": "data-status", "data": data, "transient": True}
+
+    def on_done(self, data: Chunk) -> Iterator[Chunk]:
+        self.is_finished = True
+        if self.in_step:
+            yield {"type": "finish-step"}
+        if data["status"] == "completed":
+            if data["output_data"] is not None:
+                yield {"type": "data-output", "data": data["output_data"]}
+            yield {"type": "finish", "finishReason": "stop"}
+        elif data["status"] == "cancelled":
+            yield {"type": "abort"}
+        else:
+            yield {"type": "error", "errorText": data["error"]["message"]}

@@ -1,0 +1,44 @@
+"""What an owner may see. The API's JSON and every stream go through here."""
+
+from contextlib import suppress
+from typing import Any
+
+from agentkit.blocks import ToolCall
+from agentkit.models import Message, ToolExecution
+from agentkit.text import parse_object
+
+_HIDDEN = "This tool's details are private."
+
+
+def arguments(call: ToolCall) -> dict[str, Any] | None:
+    if call.get("private"):
+        return None
+    with suppress(ValueError):
+        return parse_object(call["arguments"])
+    return {}
+
+
+def result(execution: ToolExecution) -> Any:
+    return None if execution.private else execution.result
+
+
+def error(execution: ToolExecution) -> dict[str, str] | None:
+    if execution.error and execution.private:
+        return {"code": execution.error["code"], "message": _HIDDEN}
+    return dict(execution.error) if execution.error else None
+
+
+def content(message: Message) -> list[dict[str, Any]]:
+    blocks = []
+    for block in message.content:
+        shown = {key: value for key, value in block.items() if key not in ("state", "private")}
+        if block["type"] == "tool_call":
+            shown["arguments"] = arguments(block)
+        elif message.tool_execution and message.tool_execution.private:
+            shown["text"] = ""
+        blocks.append(shown)
+    return blocks
+
+
+def text(message: Message) -> str:
+    return "" if message.tool_execution and message.tool_execution.private else message.text

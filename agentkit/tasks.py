@@ -1,0 +1,19 @@
+from celery import shared_task
+
+from agentkit import worker
+from agentkit.engine import dispatch
+from agentkit.engine.sweep import Sweep
+
+
+# Acknowledged early whatever the project's default: the sweep replaces a lost message, and a broker's
+# own redelivery timeouts would only get in the way of a long turn.
+@shared_task(name=dispatch.TASK_NAME, ignore_result=True, acks_late=False)
+def advance_turn(turn_id: str) -> None:
+    from agentkit.engine.runner.loop import advance  # brings in httpx, which a web process may never need
+
+    advance(turn_id, worker.is_stopping)
+
+
+@shared_task(name="agentkit.sweep_stale_turns", ignore_result=True)
+def sweep_stale_turns(older_than: float | None = None, dry_run: bool = False, resume: bool = True) -> dict[str, str]:
+    return Sweep(older_than=older_than, dry_run=dry_run, resume=resume).run()
