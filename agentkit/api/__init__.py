@@ -1,0 +1,1 @@
+"""The REST API. Views parse, authorise and call a verb."""

@@ -1,0 +1,72 @@
+"""The rows that a request may reach. Every view starts from here, so anything else is a 404."""
+
+import inspect
+from functools import cached_property
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.db.models import Model, Q
+from rest_framework.exceptions import NotFound
+
+from agentkit import identity
+from agentkit.definitions import registry
+from agentkit.definitions.agents import Agent
+from agentkit.engine.verbs.approvals import may_decide
+from agentkit.exceptions import InvalidInput, UnknownAgent
+from agentkit.models import Conversation, ToolExecution, Turn
+from agentkit.models.conversation import ConversationQuerySet
+from agentkit.models.turn import TurnQuerySet
+
+
+class Access:
+    def __init__(self, request: Any) -> None:
+        self.user = request.user
+        self.tenant = identity.tenant_of(request)
+
+    @cached_property
+    def agents(self) -> dict[str, Agent]:
+        return {name: agent for name, agent in sorted(registry.agents.items()) if self._may_use(agent)}
+
+    def _may_use(self, agent: Agent) -> bool:
+        if callable(agent.access):
+            return bool(agent.access(self.user, **self._tenant_for(agent.access)))
+        if agent.access in (None, "authenticated"):
+            return agent.access is not None
+        return identity.has_permission(self.user, str(agent.access), self.tenant)
+
+    def _tenant_for(self, function: Any) -> dict[str, str]:
+        return {"tenant": self.tenant} if "tenant" in inspect.signature(function).parameters else {}
+
+    def agent(self, name: str, field: str = "agent") -> Agent:
+        if name not in self.agents:  # the same answer for one that exists, so that names can't be probed
+            raise UnknownAgent(f"No agent named {name!r} is available to you.", field=field)
+        return self.agents[name]
+
+    def subject(self, agent: Agent, pk: object) -> Model:
+        try:
+            if agent.subjects:
+                subject: Model = agent.subjects(self.user, **self._tenant_for(agent.subjects)).get(pk=pk)
+                return subject
+        except (ObjectDoesNotExist, ValidationError, ValueError, TypeError, OverflowError):
+            pass
+        raise InvalidInput("No such subject is available to you.", field="subject")
+
+    def _reachable(self, via: str = "") -> Q:
+        return Q(**{f"{via}owner": self.user, f"{via}tenant": self.tenant, f"{via}agent_name__in": list(self.agents)})
+
+    def conversations(self) -> ConversationQuerySet:
+        return Conversation.objects.filter(self._reachable())
+
+    def turns(self) -> TurnQuerySet:
+        return Turn.objects.filter(self._reachable("conversation__"))
+
+    def execution(self, pk: str) -> ToolExecution:
+        """An approver reaches the execution that needs them, and nothing around it."""
+        rows = ToolExecution.objects.select_related("turn__conversation__owner")
+        if execution := rows.filter(pk=pk, turn__conversation__tenant=self.tenant).first():
+            is_addressed = execution.approval_permission or execution.decided_at or execution.is_awaiting_approval
+            if (is_addressed and may_decide(self.user, execution)) or self.turns().filter(
+                pk=execution.turn_id
+            ).exists():
+                return execution
+        raise NotFound

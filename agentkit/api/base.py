@@ -1,0 +1,128 @@
+"""What every view shares. Each policy is stated here, so that no default of the project's can open or break it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.db import connections, transaction
+from django.http import Http404
+from django_filters.rest_framework import DjangoFilterBackend
+from rest_framework import exceptions as drf
+from rest_framework.generics import GenericAPIView
+from rest_framework.metadata import SimpleMetadata
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.permissions import BasePermission
+from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
+
+from agentkit import exceptions, identity
+from agentkit.api.access import Access
+from agentkit.api.pagination import NewestFirst
+from agentkit.api.parsers import JSONParser
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_STATUSES = {
+    exceptions.NotAllowed: 403,
+    exceptions.Conflict: 409,
+    exceptions.IdempotencyMismatch: 422,
+    exceptions.LimitExceeded: 429,
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What a handler takes and gives, for the OpenAPI schema."""
+
+    name: str
+    gives: Any = None  # a serializer, or a media type
+    status: int = 200
+    takes: Any = None
+    query: Any = None
+    header: str = ""
+    errors: tuple[int, ...] = ()
+
+    def __call__(self, handler: F) -> F:
+        handler.operation = self  # type: ignore[attr-defined]
+        return handler
+
+
+class IsActiveUser(BasePermission):
+    def has_permission(self, request: Any, view: Any) -> bool:
+        return identity.is_active(request.user)
+
+
+class AlwaysJSON(DefaultContentNegotiation):
+    """Errors are JSON even for a client that accepts only an event stream."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class View(GenericAPIView[Any]):
+    permission_classes = [IsActiveUser]
+    renderer_classes = [JSONRenderer]
+    parser_classes = [JSONParser]
+    content_negotiation_class = AlwaysJSON  # type: ignore[assignment]
+    metadata_class = SimpleMetadata
+    versioning_class = None
+    pagination_class: Any = NewestFirst
+    filter_backends = [DjangoFilterBackend]
+    # Left out of the project's own schema, whose generator may not understand ours.
+    schema = None
+
+    @classmethod
+    def as_view(cls, **initkwargs: Any) -> Any:
+        view = super().as_view(**initkwargs)
+        for alias in connections:
+            view = transaction.non_atomic_requests(alias)(view)
+        return view
+
+    @cached_property
+    def access(self) -> Access:
+        return Access(self.request)
+
+    def options(self, request: Any, *args: Any, **kwargs: Any) -> Response:
+        return Response(status=204)
+
+    def valid(self, serializer_class: Any, data: Any, **options: Any) -> dict[str, Any]:
+        serializer = serializer_class(data=data, **options)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+    def one(self, serializer_class: Any, row: Any, status: int = 200) -> Response:
+        return Response(serializer_class(row, context=self.get_serializer_context()).data, status)
+
+    def page(self, serializer_class: Any, rows: Any) -> Response:
+        rows = self.paginate_queryset(self.filter_queryset(rows))
+        return self.get_paginated_response(
+            serializer_class(rows, many=True, context=self.get_serializer_context()).data
+        )
+
+    def whole(self, serializer_class: Any, rows: Any) -> Response:
+        return Response({"next": None, "previous": None, "results": serializer_class(rows, many=True).data})
+
+    def get_exception_handler(self) -> Any:
+        return _respond_to
+
+
+def _respond_to(error: Exception, context: Any) -> Response | None:
+    if isinstance(error, Http404 | ObjectDoesNotExist):
+        error = drf.NotFound()
+    elif isinstance(error, PermissionDenied):
+        error = drf.PermissionDenied()
+    elif isinstance(error, exceptions.InvalidInput):
+        error = drf.ValidationError({error.field: [str(error)]})
+
+    if isinstance(error, drf.ValidationError):
+        return Response(error.detail, 400)
+    if isinstance(error, drf.APIException):
+        headers = {"WWW-Authenticate": getattr(error, "auth_header", None), "Retry-After": getattr(error, "wait", None)}
+        body = {"detail": error.detail, "code": getattr(error.detail, "code", None) or error.default_code}
+        return Response(body, error.status_code, headers={name: str(value) for name, value in headers.items() if value})
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return Response({"detail": str(error), "code": error.code}, status)
+    return None

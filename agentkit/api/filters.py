@@ -1,0 +1,36 @@
+from typing import Any
+
+from django_filters import rest_framework as filters
+
+from agentkit.models import Message, ToolExecution, Turn
+
+
+class Filters(filters.FilterSet):  # type: ignore[misc]
+    created_after = filters.IsoDateTimeFilter("created_at", "gte")
+    created_before = filters.IsoDateTimeFilter("created_at", "lt")
+
+
+class ConversationFilters(Filters):
+    agent = filters.CharFilter("agent_name")
+    subject = filters.CharFilter("subject_id")
+
+
+class TurnFilters(Filters):
+    agent = filters.CharFilter("agent_name")
+    conversation = filters.CharFilter("conversation_id")
+    status = filters.MultipleChoiceFilter(choices=Turn.Status.choices, distinct=False)
+
+
+class MessageFilters(Filters):
+    turn = filters.CharFilter("turn_id")
+    role = filters.ChoiceFilter(choices=Message.Role.choices)
+    kind = filters.ChoiceFilter(choices=Message.Kind.choices)
+    after_sequence = filters.NumberFilter(method="after", min_value=0, max_value=2**31 - 1)
+
+    def after(self, rows: Any, name: str, value: Any) -> Any:
+        return rows.filter(sequence__gt=int(value))
+
+
+class ToolExecutionFilters(Filters):
+    tool_name = filters.CharFilter()
+    status = filters.MultipleChoiceFilter(choices=ToolExecution.Status.choices, distinct=False)

@@ -1,0 +1,168 @@
+"""What a client is shown. Fields are listed one by one, so that a new column is never published by accident."""
+
+from decimal import Decimal
+from typing import Any, TypedDict
+
+from rest_framework import serializers
+
+from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolExecution, Turn
+from agentkit.streaming import redaction
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class Subject(TypedDict):
+    type: str
+    id: str
+
+
+class Dollars(serializers.DecimalField):
+    """A string, whatever the project's COERCE_DECIMAL_TO_STRING."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(None, None, coerce_to_string=True, allow_null=True, read_only=True, **options)
+
+    def to_representation(self, value: Any) -> str:
+        return format(Decimal(value).normalize(), "f")
+
+
+class Output(serializers.Serializer[Any]):
+    pass
+
+
+class ErrorOut(Output):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class RefusalOut(Output):
+    code = serializers.CharField()
+    detail = serializers.CharField()
+
+
+class UsageOut(Output):
+    input_tokens = serializers.IntegerField(allow_null=True)
+    output_tokens = serializers.IntegerField(allow_null=True)
+    cached_input_tokens = serializers.IntegerField(allow_null=True)
+    cache_write_tokens = serializers.IntegerField(allow_null=True)
+    reasoning_tokens = serializers.IntegerField(allow_null=True)
+
+
+class TotalsOut(Output):
+    calls = serializers.IntegerField()
+    usage = UsageOut()
+    cost = Dollars()
+    known_cost = Dollars()
+
+
+class UsageRowOut(TotalsOut):
+    key = serializers.CharField()
+
+
+class AgentOut(Output):
+    name = serializers.CharField()
+    description = serializers.CharField()
+
+
+class ConversationOut(serializers.ModelSerializer[Conversation]):
+    agent = serializers.CharField(source="agent_name")
+    subject = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Conversation
+        fields = ["id", "agent", "model", "title", "subject", "metadata", "parent", "created_at", "updated_at"]
+
+    def get_subject(self, conversation: Conversation) -> Subject | None:
+        kind = conversation.subject_type
+        return {"type": f"{kind.app_label}.{kind.model}", "id": conversation.subject_id} if kind else None
+
+
+class ConversationDetailOut(ConversationOut):
+    totals = TotalsOut()
+
+    class Meta(ConversationOut.Meta):
+        fields = [*ConversationOut.Meta.fields, "totals"]
+
+
+class AttachmentOut(serializers.ModelSerializer[Attachment]):
+    class Meta:
+        model = Attachment
+        fields = ["id", "name", "media_type", "size"]
+
+
+class TurnOut(serializers.ModelSerializer[Turn]):
+    agent = serializers.CharField(source="agent_name")
+    usage = UsageOut()
+    cost = Dollars()
+    error = ErrorOut(allow_null=True)
+    output_data = serializers.JSONField(allow_null=True)
+    attachments = AttachmentOut(many=True)
+
+    class Meta:
+        model = Turn
+        fields = [
+            *("id", "conversation", "sequence", "agent", "status", "input", "attachments", "model"),
+            *("output_text", "output_data", "error", "usage", "cost", "context_message_sequence"),
+            *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by"),
+            *("created_at", "updated_at", "started_at", "heartbeat_at", "wake_at", "completed_at"),
+        ]
+        validators: list[Any] = []
+
+
+class MessageOut(serializers.ModelSerializer[Message]):
+    agent = serializers.CharField(source="agent_name")
+    content = serializers.SerializerMethodField()
+    text = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Message
+        fields = [
+            *("id", "conversation", "turn", "sequence", "role", "kind", "agent", "content", "text"),
+            *("tool_execution", "provider_message_id", "metadata", "created_at"),
+        ]
+
+    def get_content(self, message: Message) -> list[dict[str, Any]]:
+        return redaction.content(message)
+
+    def get_text(self, message: Message) -> str:
+        return redaction.text(message)
+
+
+class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
+    arguments = serializers.DictField(allow_null=True)
+    result = serializers.JSONField(allow_null=True)
+    error = ErrorOut(allow_null=True)
+    decided_by = serializers.CharField(source="decided_by_id", allow_null=True)
+
+    class Meta:
+        model = ToolExecution
+        fields = [
+            *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "result", "error"),
+            *("approval_expires_at", "decided_by", "decided_at", "decision_reason"),
+            *("created_at", "updated_at", "started_at", "completed_at"),
+        ]
+
+    def to_representation(self, execution: ToolExecution) -> dict[str, Any]:
+        shown = super().to_representation(execution)
+        shown |= {"result": redaction.result(execution), "error": redaction.error(execution)}
+        # Someone else can only be here as its approver, who must see what they are approving.
+        if execution.private and execution.turn.conversation.owner_id == self.context["request"].user.pk:
+            shown |= {"arguments": None, "decision_reason": ""}
+        return shown
+
+
+class ModelCallOut(serializers.ModelSerializer[ModelCall]):
+    agent = serializers.CharField(source="agent_name")
+    usage = UsageOut()
+    cost = Dollars()
+    error = ErrorOut(allow_null=True)
+
+    class Meta:
+        model = ModelCall
+        fields = [
+            *("id", "turn", "agent", "label", "provider", "model", "status", "usage", "cost", "latency_ms"),
+            *("finish_reason", "error", "created_at", "completed_at"),
+        ]

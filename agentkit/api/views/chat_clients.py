@@ -1,0 +1,110 @@
+"""Endpoints for existing chat UIs. They post their whole history; only the newest user message is believed."""
+
+import base64
+import binascii
+from contextlib import suppress
+from typing import Any
+
+from django.core.files.base import ContentFile
+from django.http.response import HttpResponseBase
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from agentkit.api import live, parsers, throttles
+from agentkit.api.base import Operation, View
+from agentkit.api.requests import Input
+from agentkit.engine.verbs.approvals import approve, deny
+from agentkit.engine.verbs.sending import send
+from agentkit.exceptions import Conflict, InvalidInput
+from agentkit.models import Conversation, Turn
+from agentkit.streaming.encoders.ag_ui import AGUIEncoder
+from agentkit.streaming.encoders.ai_sdk import AISDKEncoder
+from agentkit.text import clean
+
+
+class Resumption(Input):
+    interruptId = serializers.CharField(max_length=32)
+    status = serializers.ChoiceField(["resolved", "cancelled"])
+    payload = serializers.JSONField(required=False, allow_null=True)
+
+
+class AGUIRun(Input):
+    threadId = serializers.CharField(max_length=64, help_text="A conversation's id.")
+    runId = serializers.CharField(max_length=255)
+    messages = serializers.ListField(child=serializers.DictField())
+    resume = Resumption(many=True, required=False)
+
+
+class AISDKChat(Input):
+    id = serializers.CharField(max_length=64, help_text="A conversation's id.")
+    messages = serializers.ListField(child=serializers.DictField())
+
+
+class ChatClientView(View):
+    parser_classes = [parsers.HistoryParser]
+
+    def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn:
+        """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""
+        asked = next((message for message in reversed(messages) if message.get("role") == "user"), None)
+        if asked is None:
+            return conversation.turns.latest("sequence")
+        if not (isinstance(asked.get("id"), str) and 0 < len(asked["id"]) <= 200):
+            raise InvalidInput("The user's message needs an id, of at most 200 characters.", field="messages")
+        message_id = clean(asked["id"])
+        if stored := conversation.turns.filter(messages=message_id).first():
+            return stored
+        throttles.count_turn(self.request.user)
+        text, files = _parse_parts(asked.get("parts", asked.get("content")))
+        return send(conversation, text, files=files, idempotency_key=f"message:{message_id}")
+
+
+class AGUI(ChatClientView):
+    @Operation("run_ag_ui", "text/event-stream", takes=AGUIRun, errors=(404, 409, 422))
+    def post(self, request: Any) -> HttpResponseBase:
+        """An AG-UI run."""
+        data = self.valid(AGUIRun, request.data)
+        conversation = self.access.conversations().top_level().get(pk=data["threadId"])
+        for answer in data.get("resume", ()):
+            payload = answer.get("payload")
+            agreed = answer["status"] == "resolved" and isinstance(payload, dict) and payload.get("approved") is True
+            with suppress(Conflict):  # already decided, as when a run is posted again
+                (approve if agreed else deny)(self.access.execution(answer["interruptId"]), by=request.user)
+        turn = self.turn_for(conversation, data["messages"])
+        run = {"threadId": data["threadId"], "runId": data["runId"]}
+        return live.event_stream(request, turn.pk, AGUIEncoder(turn.pk, run, data["messages"]))
+
+
+class AISDK(ChatClientView):
+    @Operation("chat_ai_sdk", "text/event-stream", takes=AISDKChat, errors=(404, 409, 422))
+    def post(self, request: Any) -> HttpResponseBase:
+        """A chat request of the Vercel AI SDK."""
+        data = self.valid(AISDKChat, request.data)
+        turn = self.turn_for(self.access.conversations().top_level().get(pk=data["id"]), data["messages"])
+        return live.event_stream(request, turn.pk, AISDKEncoder(turn.pk))
+
+
+class AISDKResume(View):
+    @Operation("resume_ai_sdk", "text/event-stream", errors=(204,))
+    def get(self, request: Any, id: str) -> HttpResponseBase:
+        """Replays the conversation's active turn, if it has one."""
+        turn = self.access.conversations().get(pk=id).turns.active().first()
+        return live.event_stream(request, turn.pk, AISDKEncoder(turn.pk)) if turn else Response(status=204)
+
+
+def _parse_parts(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignore[type-arg]
+    if isinstance(parts, str):
+        return parts, []
+    if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
+        raise InvalidInput("The user's message has no content.", field="messages")
+    text = "\n".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
+    return text, [_parse_file(part) for part in parts if "url" in part or "source" in part]
+
+
+def _parse_file(part: dict[str, Any]) -> ContentFile:  # type: ignore[type-arg]
+    source, (scheme, _, encoded) = part.get("source"), str(part.get("url")).partition(";base64,")
+    if isinstance(source, dict) and source.get("type") == "data":
+        scheme, encoded = "data:", str(source.get("value"))
+    if scheme.startswith("data:"):
+        with suppress(binascii.Error, ValueError):
+            return ContentFile(base64.b64decode(encoded, validate=True), name=str(part.get("filename") or "file"))
+    raise InvalidInput("A file must be sent inline, in base64. No URL is ever fetched.", field="messages")

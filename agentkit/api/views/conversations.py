@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.http import FileResponse
+from rest_framework.response import Response
+
+from agentkit.api import filters, requests, responses
+from agentkit.api.base import Operation, View
+from agentkit.api.pagination import InSequence
+from agentkit.engine.verbs.conversations import change, delete, start
+from agentkit.models import Attachment
+
+
+class Agents(View):
+    @Operation("list_agents", [responses.AgentOut])
+    def get(self, request: Any) -> Response:
+        """The agents that this user may talk to."""
+        return self.whole(responses.AgentOut, self.access.agents.values())
+
+
+class Conversations(View):
+    filterset_class = filters.ConversationFilters
+
+    @Operation("list_conversations", [responses.ConversationOut])
+    def get(self, request: Any) -> Response:
+        """Newest first."""
+        rows = self.access.conversations().top_level().select_related("subject_type")
+        return self.page(responses.ConversationOut, rows)
+
+    @Operation("start_conversation", responses.ConversationOut, 201, takes=requests.NewConversation)
+    def post(self, request: Any) -> Response:
+        data = self.valid(requests.NewConversation, request.data)
+        agent = self.access.agent(data.pop("agent"))
+        if data.get("subject") is not None:
+            data["subject"] = self.access.subject(agent, data["subject"])
+        conversation = start(agent, owner=request.user, tenant=self.access.tenant, **data)
+        return self.one(responses.ConversationOut, conversation, 201)
+
+
+class ConversationDetail(View):
+    @Operation("get_conversation", responses.ConversationDetailOut)
+    def get(self, request: Any, id: str) -> Response:
+        return self.one(responses.ConversationDetailOut, self.access.conversations().get(pk=id))
+
+    @Operation("change_conversation", responses.ConversationDetailOut, takes=requests.ConversationChange)
+    def patch(self, request: Any, id: str) -> Response:
+        conversation = self.access.conversations().get(pk=id)
+        changes = self.valid(requests.ConversationChange, request.data)
+        return self.one(responses.ConversationDetailOut, change(conversation, **changes))
+
+    @Operation("delete_conversation", status=204)
+    def delete(self, request: Any, id: str) -> Response:
+        """Cancels what is running, and removes the transcript and its files."""
+        delete(self.access.conversations().top_level().get(pk=id))
+        return Response(status=204)
+
+
+class Messages(View):
+    pagination_class = InSequence
+    filterset_class = filters.MessageFilters
+
+    @Operation("list_messages", [responses.MessageOut])
+    def get(self, request: Any, id: str) -> Response:
+        """Oldest first."""
+        return self.page(responses.MessageOut, self.access.conversations().get(pk=id).messages.filter(internal=False))
+
+
+class AttachmentFile(View):
+    @Operation("download_attachment", "*/*")
+    def get(self, request: Any, id: str) -> FileResponse:
+        return download(Attachment.objects.filter(turn__in=self.access.turns()).get(pk=id))
+
+
+def download(attachment: Attachment) -> FileResponse:
+    charset = "; charset=utf-8" if attachment.media_type.startswith("text/") else ""
+    try:
+        file = attachment.storage().open(attachment.path)
+    except FileNotFoundError:
+        raise Attachment.DoesNotExist from None
+    name = "".join(filter(str.isprintable, attachment.name))
+    response = FileResponse(file, as_attachment=True, filename=name, content_type=attachment.media_type + charset)
+    response["X-Content-Type-Options"] = "nosniff"
+    response["Content-Security-Policy"] = "sandbox"
+    response["Cache-Control"] = "private"
+    return response

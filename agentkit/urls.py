@@ -1,0 +1,31 @@
+from django.urls import path
+
+from agentkit.api.views import approvals, chat_clients, conversations, schema, turns, usage
+
+app_name = "agentkit"
+
+urlpatterns = [
+    path("agents/", conversations.Agents.as_view(), name="agent-list"),
+    path("conversations/", conversations.Conversations.as_view(), name="conversation-list"),
+    path("conversations/<slug:id>/", conversations.ConversationDetail.as_view(), name="conversation-detail"),
+    path("conversations/<slug:id>/messages/", conversations.Messages.as_view(), name="conversation-messages"),
+    path("conversations/<slug:id>/turns/", turns.ConversationTurns.as_view(), name="conversation-turns"),
+    path("attachments/<slug:id>/", conversations.AttachmentFile.as_view(), name="attachment-detail"),
+    path("turns/", turns.Turns.as_view(), name="turn-list"),
+    path("turns/<slug:id>/", turns.TurnDetail.as_view(), name="turn-detail"),
+    path("turns/<slug:id>/cancel/", turns.Cancel.as_view(), name="turn-cancel"),
+    path("turns/<slug:id>/retry/", turns.Retry.as_view(), name="turn-retry"),
+    path("turns/<slug:id>/tool-executions/", turns.ToolExecutions.as_view(), name="turn-tool-executions"),
+    path("turns/<slug:id>/model-calls/", turns.ModelCalls.as_view(), name="turn-model-calls"),
+    path("turns/<slug:id>/events/", turns.Events.as_view(), name="turn-events"),
+    path("approvals/", approvals.Approvals.as_view(), name="approval-list"),
+    path("tool-executions/<slug:id>/", approvals.ToolExecutionDetail.as_view(), name="tool-execution-detail"),
+    path("tool-executions/<slug:id>/approve/", approvals.Approve.as_view(), name="tool-execution-approve"),
+    path("tool-executions/<slug:id>/deny/", approvals.Deny.as_view(), name="tool-execution-deny"),
+    path("usage/", usage.Usage.as_view(), name="usage"),
+    path("ag-ui/", chat_clients.AGUI.as_view(), name="ag-ui"),
+    path("ai-sdk/", chat_clients.AISDK.as_view(), name="ai-sdk"),
+    # With no final slash, as the SDK's client writes it.
+    path("ai-sdk/<slug:id>/stream", chat_clients.AISDKResume.as_view(), name="ai-sdk-resume"),
+    path("schema/", schema.Schema.as_view(), name="schema"),
+]

@@ -1,0 +1,24 @@
+from django.contrib.auth.models import Permission, User
+
+from example_project.shop.models import Order
+
+PASSWORD = "demo"
+ORDERS = [
+    ("A100", "blue kettle", "39.00", "on its way"),
+    ("A101", "desk lamp", "64.50", "delivered"),
+    ("A102", "wool blanket", "120.00", "being packed"),
+]
+
+
+def seed() -> tuple[User, User]:
+    """A customer with three orders, and a member of staff who may approve refunds."""
+    customer, staff = _user("customer"), _user("staff", is_staff=True)
+    staff.user_permissions.set(Permission.objects.filter(content_type__app_label__in=["agentkit", "shop"]))
+    for number, item, total, status in ORDERS:
+        fields = {"customer": customer, "item": item, "total": total, "status": status}
+        Order.objects.get_or_create(number=number, defaults=fields)
+    return customer, staff
+
+
+def _user(name: str, *, is_staff: bool = False) -> User:
+    return User.objects.filter(username=name).first() or User.objects.create_user(name, "", PASSWORD, is_staff=is_staff)

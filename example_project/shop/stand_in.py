@@ -1,0 +1,51 @@
+"""A few rules in place of a language model, so that the example runs with no key. It understands very little."""
+
+import json
+import re
+import time
+from typing import Any
+
+from agentkit.blocks import text_block, text_of
+from agentkit.providers import InProcess, Request, Usage
+
+SECONDS_A_WORD = 0.06
+
+
+class StandIn(InProcess):
+    def respond(self, request: Request) -> None:
+        asked_at = max(index for index, message in enumerate(request.messages) if message.role == "user")
+        question, since = text_of(request.messages[asked_at].blocks), request.messages[asked_at:]
+        results = {block["name"]: block["text"] for m in since for block in m.blocks if block["type"] == "tool_result"}
+        self.reply.usage = Usage()
+        if isinstance(decision := decide(question, results), str):
+            for word in re.findall(r"\S+\s*", decision):
+                time.sleep(SECONDS_A_WORD)
+                self.emit("text", word)
+            self.reply.blocks = [text_block(decision)]
+        else:
+            name, arguments = decision
+            self.reply.blocks = [{"type": "tool_call", "id": "", "name": name, "arguments": json.dumps(arguments)}]
+
+
+def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str, Any]]:
+    """An answer, or a tool to call."""
+    if error := next((text for text in results.values() if text.startswith("Error: ")), None):
+        return f"I'm sorry, I couldn't do that. {error.removeprefix('Error: ')}"
+    if "refund" in results:
+        return f"Good news, a colleague has approved it. {results['refund']} It should reach you within five days."
+    if "find_order" in results:
+        order = json.loads(results["find_order"])
+        if "refund" not in question.lower():
+            return f"Order {order['number']} ({order['item']}) is {order['status']}. Is there anything else?"
+        amount = re.search(r"\$(\d+(?:\.\d\d)?)", question)
+        return "refund", {"number": order["number"], "amount": amount[1] if amount else order["refundable"]}
+    if number := re.search(r"\b[A-Z]\d{3}\b", question.upper()):
+        return "find_order", {"number": number[0]}
+    if "list_orders" not in results:
+        return "list_orders", {}
+    orders = json.loads(results["list_orders"])
+    for order in orders:
+        if order["item"].split()[-1].lower() in question.lower():
+            return "find_order", {"number": order["number"]}
+    listed = ", ".join(f"{order['number']} ({order['item']})" for order in orders) or "none"
+    return f"I can tell you where an order is, or ask for a refund. Your orders: {listed}. Which one is it about?"

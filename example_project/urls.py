@@ -1,0 +1,15 @@
+from django.contrib import admin
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.staticfiles.urls import staticfiles_urlpatterns
+from django.urls import include, path
+from django.views.generic import TemplateView
+
+urlpatterns = [
+    path("", login_required(TemplateView.as_view(template_name="shop/chat.html")), name="chat"),
+    path("login/", LoginView.as_view(template_name="shop/login.html"), name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("admin/", admin.site.urls),
+    path("api/", include("agentkit.urls")),
+    *staticfiles_urlpatterns(),
+]

@@ -1,0 +1,185 @@
+import threading
+
+import pytest
+from django.core.management import CommandError
+from django.db import connection, transaction
+
+import agentkit
+from agentkit import Budget, tool
+from agentkit.definitions import registry
+from agentkit.models import Turn
+from agentkit.tasks import advance_turn, sweep_stale_turns
+from tests.support.helpers import (
+    Crash,
+    age,
+    assert_sound,
+    at_commit,
+    at_once,
+    drain,
+    eventually,
+    fresh,
+    in_thread,
+    queued,
+    recover,
+    statuses,
+    sweep,
+)
+from tests.support.provider import call
+
+
+def crash():
+    raise Crash
+
+
+@pytest.fixture
+def orphan(chat):
+    """A running turn whose worker died in its first model call."""
+    turn = agentkit.send(chat, "hi")
+    with at_commit(3, "crash-after"):
+        drain()
+    assert turn.model_calls.get().status == "running"
+    return turn
+
+
+def test_a_silent_running_turn_is_resumed_and_its_lost_call_is_on_record(orphan):
+    assert sweep() == "Swept: nothing to do.\n"
+    age(31)
+    assert sweep() == f"{orphan.pk} resumed\nSwept: 1 resumed.\n"
+    assert fresh(orphan).recoveries == 1
+    drain()
+    assert (fresh(orphan).status, [each.status for each in orphan.model_calls.all()]) == (
+        "completed",
+        ["interrupted", "completed"],
+    )
+
+
+def test_the_commands_options(orphan):
+    age(10)
+    assert f"{orphan.pk} would be resumed" in sweep("--older-than", "5", "--dry-run")
+    assert (fresh(orphan).status, queued()) == ("running", [])
+    pending = agentkit.send(agentkit.start("bot"), "hi")
+    age(10)
+    assert "2 stale" in sweep("--older-than", "5", "--no-resume")
+    assert (fresh(orphan).status, fresh(pending).error["code"]) == ("stale", "stale")
+    with pytest.raises(CommandError, match="zero or more"):
+        sweep("--older-than", "-1")
+
+
+def test_the_sweep_is_also_a_task_and_many_at_once_recover_a_turn_once(orphan):
+    age()
+    assert sweep_stale_turns.name == "agentkit.sweep_stale_turns"
+    assert [done for done in at_once([sweep_stale_turns] * 5) if done] == [{orphan.pk: "resumed"}]
+    assert (fresh(orphan).recoveries, queued()) == (1, [orphan.pk])
+
+
+def test_a_lost_message_is_sent_again_with_backoff_and_uses_no_recovery(chat):
+    turn, behind = agentkit.send(chat, "one"), agentkit.send(chat, "two")
+    queued()
+    sent = []
+    for _ in range(8):
+        age(31)
+        sweep()
+        sent.append(queued())
+    assert sent == [[turn.pk], [], [turn.pk], [], [], [], [turn.pk], []]
+    assert (fresh(turn).recoveries, fresh(turn).seconds_left) == (0, None)
+    age()
+    advance_turn(turn.pk)
+    assert "nothing to do" in sweep("--no-resume")  # its long wait in the queue was not silence
+    assert (fresh(turn).status, fresh(behind).status) == ("completed", "pending")
+
+
+def test_a_turn_that_keeps_killing_its_worker_goes_stale_and_the_conversation_goes_on(agent, model, chat):
+    agent(tool(lambda: "A", name="a"), tool(crash, name="b", effect="read"))
+    model.will([call("a"), call("b")])
+    turn = agentkit.send(chat, "hi")
+    for _ in range(4):
+        with pytest.raises(Crash):
+            recover()
+    recover()
+    assert (fresh(turn).status, statuses(turn)) == ("stale", ["completed", "cancelled"])
+
+    assert agentkit.run(chat, "hi").status == "completed"
+    assert model.prompts[-1].texts("result") == ["A", "Error: The tool did not run, because the turn ended first."]
+
+
+def test_progress_resets_the_count_of_recoveries(agent, model, chat, configure):
+    configure(MAX_RECOVERIES=1)
+    attempts = []
+
+    @tool
+    def flaky(n: int):
+        attempts.append(n)
+        raise Crash
+
+    agent(flaky)
+    model.will(*(call("flaky", n=n) for n in range(3)))
+    turn = agentkit.send(chat, "hi")
+    for _ in range(3):
+        with pytest.raises(Crash):
+            recover()
+    recover()
+    assert (fresh(turn).status, attempts) == ("completed", [0, 1, 2])
+
+
+def test_a_slow_but_live_tool_is_never_swept_and_a_hung_one_is_failed(agent, model, chat, configure):
+    configure(HEARTBEAT_INTERVAL=0.05, STALE_AFTER=0.6)
+    release = threading.Event()
+    agent(tool(lambda: release.wait(30), name="hang"), budget=Budget(seconds=1.5))
+    model.will(call("hang"))
+    turn = agentkit.send(chat, "hi")
+    worker = in_thread(drain)
+    assert eventually(sweep_stale_turns) == {turn.pk: "failed"}
+    release.set()
+    worker.result(10)
+    assert (fresh(turn).error["code"], statuses(turn)) == ("budget_seconds", ["interrupted"])
+    assert_sound()
+
+
+def test_an_outage_does_not_count_against_the_time_budget(orphan):
+    age(86400)
+    sweep()
+    assert fresh(orphan).seconds_left == pytest.approx(600, abs=5)
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no row locks")
+def test_a_locked_turn_is_skipped_and_holds_up_no_other(orphan):
+    other = agentkit.send(agentkit.start("bot"), "hi")
+    age()
+    with transaction.atomic():
+        Turn.objects.select_for_update().get(pk=orphan.pk)
+        assert in_thread(sweep_stale_turns).result(10) == {other.pk: "resent"}
+
+
+def test_a_time_slice_hands_the_turn_back_between_steps(agent, model, chat, configure):
+    configure(TIME_SLICE=0)
+    agent(tool(lambda: 1, name="one"))
+    model.will(call("one"))
+    turn = agentkit.send(chat, "hi")
+    advance_turn(*queued())
+    assert (fresh(turn).status, statuses(turn), fresh(turn).seconds_left < 600) == ("pending", ["pending"], True)
+    drain()
+    assert (fresh(turn).status, fresh(turn).recoveries) == ("completed", 0)
+
+
+@pytest.mark.parametrize("kind", ["agent", "tool"])
+@pytest.mark.parametrize("deployed", [True, False])
+def test_a_worker_that_is_behind_waits_for_the_deploy_but_not_for_ever(agent, model, chat, configure, kind, deployed):
+    configure(TIME_SLICE=0)
+    new = tool(lambda: 1, name="new")
+    agent(new)
+    model.will(call("new"))
+    turn = agentkit.send(chat, "hi")
+    advance_turn(*queued())
+    registry.agents.pop("bot") if kind == "agent" else agent()
+    drain()
+    assert fresh(turn).status == "waiting"
+
+    if deployed:
+        agent(new)
+    recover()
+    turn = fresh(turn)
+    if deployed:
+        assert (turn.status, statuses(turn)) == ("completed", ["completed"])
+    else:
+        assert (turn.error["code"], "Restart the workers" in turn.error_detail) == (f"unknown_{kind}", True)
+    assert_sound()
