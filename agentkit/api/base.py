@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.core.exceptions import (
+    ObjectDoesNotExist,
+    PermissionDenied,
+    RequestDataTooBig,
+    TooManyFieldsSent,
+    TooManyFilesSent,
+)
 from django.db import connections, transaction
 from django.http import Http404
 from django_filters.rest_framework import DjangoFilterBackend
@@ -20,7 +26,7 @@ from rest_framework.response import Response
 from agentkit import exceptions, identity
 from agentkit.api.access import Access
 from agentkit.api.pagination import NewestFirst
-from agentkit.api.parsers import JSONParser
+from agentkit.api.parsers import JSONParser, TooLarge
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -113,6 +119,8 @@ def _respond_to(error: Exception, context: Any) -> Response | None:
         error = drf.NotFound()
     elif isinstance(error, PermissionDenied):
         error = drf.PermissionDenied()
+    elif isinstance(error, RequestDataTooBig | TooManyFieldsSent | TooManyFilesSent):
+        error = TooLarge(str(error))
     elif isinstance(error, exceptions.InvalidInput):
         error = drf.ValidationError({error.field: [str(error)]})
 

@@ -4,6 +4,7 @@ Each request borrows a whole httpx client. A shared one would not say which sock
 and cutting that socket is the only way to end a blocked read.
 """
 
+import atexit
 import os
 import socket
 import ssl
@@ -61,6 +62,13 @@ def borrow(base_url: str) -> Iterator[Line]:
             if keep := not line.was_cut and len(_idle[base_url]) < MAX_IDLE:
                 _idle[base_url].append(line)
         if not keep:
+            line.client.close()
+
+
+@atexit.register
+def _close_idle() -> None:
+    for lines in _idle.values():
+        for line in lines:
             line.client.close()
 
 

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -84,7 +85,7 @@ def test_each_prompt_only_extends_the_one_before(bot, model, configure):
     mark = ', "cache_control": {"type": "ephemeral"}'
     bodies = [json.dumps(p.body.get("messages") or p.body["input"]).replace(mark, "")[:-1] for p in model.prompts]
     assert len(bodies) == 4
-    assert all(later.startswith(earlier) for earlier, later in zip(bodies, bodies[1:], strict=False))
+    assert all(later.startswith(earlier) for earlier, later in pairwise(bodies))
 
 
 @pytest.mark.parametrize("first", ALIASES)

@@ -1,0 +1,89 @@
+import base64
+import json
+from pathlib import Path
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+import agentkit
+from agentkit.exceptions import Conflict, InvalidInput
+from agentkit.models import Attachment
+from tests.conftest import client_of, person
+
+PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
+
+
+def stored():
+    return set(default_storage.listdir("agentkit")[1]) if default_storage.exists("agentkit") else set()
+
+
+@pytest.mark.parametrize(
+    ("alias", "kinds"),
+    [
+        ("chat", ["<image_url>", "<file>"]),
+        ("responses", ["<input_image>", "<input_file>"]),
+        ("claude", ["<image>", "<document>"]),
+    ],
+)
+def test_images_and_pdfs_reach_each_protocol_in_this_turn_and_later(chat, model, tmp_path, alias, kinds):
+    (path := tmp_path / "bill.txt").write_bytes(PDF)
+    agentkit.run(chat, "look", files=[ContentFile(PNG, "a.png"), path], model=f"{alias}:m")
+    agentkit.run(chat, "again", model=f"{alias}:m")
+    assert model.prompts[1].texts("user") == ["look", *kinds, "again"]
+    assert all(base64.b64encode(data).decode() in json.dumps(model.prompts[1].body) for data in (PNG, PDF))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_is_read_however_it_was_saved(chat, model, encoding):
+    agentkit.run(chat, "", files=[ContentFile("café;5 €\r\n".encode(encoding), "a.csv")])
+    assert model.prompts[0].texts("user") == ['\n<file name="a.csv">\ncafé;5 €\r\n\n</file>\n']
+
+
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        (["http://127.0.0.1/a.png"], "never opened"),
+        ([ContentFile(b"PK\x03\x04\x00", "a.png")], "not a PNG"),
+        ([ContentFile(b"", "a.txt")], "is empty"),
+        ([ContentFile(PNG * 9, "a.png")], "MAX_FILE_BYTES"),
+        ([ContentFile(PNG)] * 3, "MAX_FILES"),
+        (Path("a.png"), "must be a list"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(chat, configure, files, why):
+    configure(MAX_FILES=2, MAX_FILE_BYTES=100)
+    with pytest.raises(InvalidInput, match=why):
+        agentkit.send(chat, "hi", files=files)
+
+
+def test_no_file_is_left_by_a_refusal_a_repeat_or_a_deletion(chat):
+    before = stored()
+    for _ in range(2):
+        agentkit.send(chat, "hi", files=[ContentFile(PNG)], idempotency_key="k")
+    with pytest.raises(Conflict):
+        agentkit.send(chat, "hi", files=[ContentFile(PNG)], if_busy="reject")
+    assert len(stored() - before) == 1
+    chat.delete()
+    assert stored() == before
+
+
+def test_a_file_that_has_gone_from_storage_does_not_poison_the_conversation(chat, model):
+    agentkit.run(chat, "look", files=[ContentFile(PNG, "a.png")])
+    default_storage.delete(Attachment.objects.get().path)
+    assert agentkit.run(chat, "again").status == "completed"
+    assert "no longer available" in model.prompts[1].texts("user")[0]
+
+
+def test_an_upload_is_served_only_to_its_owner_and_never_as_a_page(api, chat):
+    upload = SimpleUploadedFile("<b>é.html", b"<script>alert(1)</script>", "text/html")
+    sent = api.post(f"/api/conversations/{chat.pk}/turns/", {"input": "hi", "files": [upload]}, format="multipart")
+    url = f"/api/attachments/{sent.json()['attachments'][0]['id']}/"
+    response = api.get(url)
+    assert (response.getvalue(), response["Content-Type"]) == (
+        b"<script>alert(1)</script>",
+        "text/plain; charset=utf-8",
+    )
+    assert response["Content-Disposition"].startswith("attachment")
+    assert client_of(person("other")).get(url).status_code == 404

@@ -1,0 +1,49 @@
+import pytest
+from django.core.checks import run_checks
+from django.db import connection
+
+from tests.project import celery_app
+
+
+def found():
+    return {message.id: f"{message.msg} {message.hint}" for message in run_checks(tags=["agentkit"])}
+
+
+def test_sound_settings_pass():
+    assert found() == {}
+
+
+@pytest.mark.parametrize(
+    ("values", "check", "hint"),
+    [
+        ({"STALE_AFTR": 3}, "E001", "Did you mean 'STALE_AFTER'?"),
+        ({"STALE_AFTER": "30"}, "E002", "a positive number, not '30'"),
+        ({"MAX_RECOVERIES": 1.5}, "E002", "whole number"),
+        ({"PROVIDERS": ["a"]}, "E002", "dictionary of dictionaries"),
+        ({"PROVIDERS": {"fake": {"BASEURL": "x"}}}, "E003", "Did you mean 'BASE_URL'?"),
+        ({"PROVIDERS": {"fake": {"BASE_URL": "x", "PROTOCOL": "antropic"}}}, "E003", "Did you mean 'anthropic'?"),
+        ({"PRICES": {"fake:m": {"input": "1"}}}, "E003", '"output"'),
+        ({"SPENDING_CAPS": [{"PER": "user"}]}, "E003", '"owner" or "tenant"'),
+        ({"STORAGE": "nowhere"}, "E003", "STORAGES"),
+        ({"TENANT_RESOLVER": "no.such"}, "E004", "No module named"),
+        ({"DEFAULT_MODEL": "opnai:gpt-5"}, "E005", "Did you mean 'openai'?"),
+        ({"HEARTBEAT_INTERVAL": 20}, "E006", "at least twice"),
+        ({"DEFAULT_MODEL": ""}, "W003", "DEFAULT_MODEL"),
+    ],
+)
+def test_a_mistake_has_a_number_and_a_hint(configure, values, check, hint):
+    configure(**values)
+    assert hint in found()[f"agentkit.{check}"]
+
+
+def test_celery_with_no_broker_is_warned_of(settings, monkeypatch):
+    monkeypatch.delenv("CELERY_BROKER_URL", raising=False)
+    settings.CELERY_BROKER_URL = None
+    assert celery_app.conf.broker_url is None
+    assert "CELERY_BROKER_URL" in found()["agentkit.W001"]
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="about SQLite")
+def test_sqlite_options_that_will_lock_are_warned_of(monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
+    assert "IMMEDIATE" in found()["agentkit.W002"]
