@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from agentkit.definitions.budget import Budget
     from agentkit.definitions.context import ToolContext
     from agentkit.definitions.registry import register
+    from agentkit.definitions.skills import Skill
     from agentkit.definitions.tools import tool
     from agentkit.engine.verbs.approvals import approve, deny
     from agentkit.engine.verbs.control import cancel, retry
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Approval",
-    "Budget",
+    "Budget", "Skill",
     "ToolContext",
     "ToolError",
     "aadd_message",
@@ -65,6 +66,7 @@ _HOMES = {
     "definitions.budget": ["Budget"],
     "definitions.context": ["ToolContext"],
     "definitions.registry": ["register"],
+    "definitions.skills": ["Skill"],
     "definitions.tools": ["tool"],
     "engine.verbs.approvals": ["approve", "deny"],
     "engine.verbs.control": ["cancel", "retry"],

@@ -4,8 +4,9 @@
 JSON *text*, because a database may reorder the keys and rewrite the numbers of anything it can parse.
 """
 
+import json
 from collections.abc import Iterable
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class Text(TypedDict):
@@ -64,3 +65,19 @@ def reasoning_of(blocks: Iterable[Block]) -> str:
 
 def calls_of(blocks: Iterable[Block]) -> list[ToolCall]:
     return [block for block in blocks if block["type"] == "tool_call"]
+
+
+def size_of(blocks: Iterable[Block]) -> int:
+    """About how many bytes these add to a prompt. A picture or a PDF counts as the text that would cost as much."""
+    size = 0
+    for block in blocks:
+        size += len(json.dumps(block, ensure_ascii=False).encode())
+        if block["type"] == "file":
+            size += block["size"] if block["media_type"].startswith("text/") else 5000 + block["size"] // 100
+    return size
+
+
+class ToolSpec(TypedDict):
+    name: str
+    description: str
+    parameters: dict[str, Any]

@@ -37,6 +37,9 @@ class Defaults:
     MAX_PAGE_SIZE: int = 200
     MAX_OPEN_STREAMS: int = 1000
     MAX_TURNS_A_MINUTE: int = 600
+    MAX_CALLS_A_REPLY: int = 128
+    MAX_MEMORY_BLOCKS: int = 200
+    MAX_BOARD_TASKS: int = 1000
     MAX_FILES: int = 10
     MAX_FILE_BYTES: int = 20 * 1024 * 1024
 

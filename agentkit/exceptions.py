@@ -10,6 +10,7 @@ AgentkitError
 ├── InTransaction          `run` or `wait_for` was called inside a transaction
 ├── TurnFailed             from `turn.raise_for_status()`
 ├── ToolError              raised by a tool, to tell the model what went wrong
+│   └── OutcomeUnknown     ...and that it can't tell whether its effect happened
 └── ModelError             raised by a protocol, when a request to a model fails
 """
 
@@ -70,6 +71,10 @@ class TurnFailed(AgentkitError):
 
 class ToolError(AgentkitError):
     code = "tool_error"
+
+
+class OutcomeUnknown(ToolError):
+    code = "outcome_unknown"
 
 
 class ModelError(AgentkitError):

@@ -1,4 +1,7 @@
+from typing import Any
+
 from celery import shared_task
+from django.utils.module_loading import import_string
 
 from agentkit import worker
 from agentkit.engine import dispatch
@@ -17,3 +20,15 @@ def advance_turn(turn_id: str) -> None:
 @shared_task(name="agentkit.sweep_stale_turns", ignore_result=True)
 def sweep_stale_turns(older_than: float | None = None, dry_run: bool = False, resume: bool = True) -> dict[str, str]:
     return Sweep(older_than=older_than, dry_run=dry_run, resume=resume).run()
+
+
+def _reasoning_task(name: str) -> None:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return import_string(f"agentkit.reasoning.{name}")(*args, **kwargs)
+
+    run.__name__ = name
+    shared_task(name=f"agentkit.reasoning.{name}")(run)
+
+
+for _name in ("plan", "step", "reflect", "route", "compress_history", "run_tool", "loop"):
+    _reasoning_task(_name)

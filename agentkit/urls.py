@@ -1,6 +1,6 @@
 from django.urls import path
 
-from agentkit.api.views import approvals, chat_clients, conversations, schema, turns, usage
+from agentkit.api.views import approvals, boards, chat_clients, conversations, groups, memory, schema, turns, usage
 
 app_name = "agentkit"
 
@@ -13,6 +13,7 @@ urlpatterns = [
     path("attachments/<slug:id>/", conversations.AttachmentFile.as_view(), name="attachment-detail"),
     path("turns/", turns.Turns.as_view(), name="turn-list"),
     path("turns/<slug:id>/", turns.TurnDetail.as_view(), name="turn-detail"),
+    path("turns/<slug:id>/tree/", turns.Tree.as_view(), name="turn-tree"),
     path("turns/<slug:id>/cancel/", turns.Cancel.as_view(), name="turn-cancel"),
     path("turns/<slug:id>/retry/", turns.Retry.as_view(), name="turn-retry"),
     path("turns/<slug:id>/tool-executions/", turns.ToolExecutions.as_view(), name="turn-tool-executions"),
@@ -23,6 +24,13 @@ urlpatterns = [
     path("tool-executions/<slug:id>/approve/", approvals.Approve.as_view(), name="tool-execution-approve"),
     path("tool-executions/<slug:id>/deny/", approvals.Deny.as_view(), name="tool-execution-deny"),
     path("usage/", usage.Usage.as_view(), name="usage"),
+    path("memory-blocks/", memory.Blocks.as_view(), name="memory-block-list"),
+    path("memory-blocks/<slug:id>/", memory.BlockDetail.as_view(), name="memory-block-detail"),
+    path("board-tasks/", boards.Tasks.as_view(), name="board-task-list"),
+    path("board-tasks/<slug:id>/", boards.TaskDetail.as_view(), name="board-task-detail"),
+    path("board-tasks/<slug:id>/claim/", boards.Claim.as_view(), name="board-task-claim"),
+    path("groups/", groups.Groups.as_view(), name="group-list"),
+    path("groups/<slug:id>/", groups.GroupDetail.as_view(), name="group-detail"),
     path("ag-ui/", chat_clients.AGUI.as_view(), name="ag-ui"),
     path("ai-sdk/", chat_clients.AISDK.as_view(), name="ai-sdk"),
     # With no final slash, as the SDK's client writes it.

@@ -2,10 +2,8 @@ import os
 import threading
 
 import pytest
-from django.apps import apps
 from django.contrib.auth.models import Permission
-from django.core.cache import cache
-from django.db import connection, connections, transaction
+from django.db import connection, connections
 from django.test.utils import setup_databases, teardown_databases
 from hypothesis import HealthCheck, settings
 from rest_framework.test import APIClient
@@ -14,6 +12,7 @@ import agentkit
 from agentkit.definitions import registry
 from tests.project.desk.models import Person
 from tests.support import helpers
+from tests.support.helpers import empty_tables
 from tests.support.provider import FakeProvider
 
 settings.register_profile(
@@ -37,16 +36,6 @@ def django_db_setup(django_test_environment, django_db_blocker):
         helpers.eventually(lambda: not [t for t in threading.enumerate() if t.name.startswith("agentkit-")])
         connections.close_all()
         teardown_databases(old, 0)
-
-
-def empty_tables():
-    kept = ("auth_permission", "django_content_type")
-    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)} - set(kept)
-    with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
-        for table in tables:
-            cursor.execute(f"DELETE FROM {table}")
-    helpers.queued()
-    cache.clear()
 
 
 @pytest.fixture(autouse=True)

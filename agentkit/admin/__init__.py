@@ -1,3 +1,13 @@
 """The admin reads rows, and changes them only through the verbs."""
 
-from agentkit.admin import approvals, conversations, messages, model_calls, tool_executions, turns, usage  # noqa: F401
+from agentkit.admin import (
+    approvals,
+    conversations,
+    groups,
+    messages,
+    model_calls,
+    stores,
+    tool_executions,
+    turns,
+    usage,
+)

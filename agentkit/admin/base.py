@@ -1,4 +1,5 @@
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -48,6 +49,11 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         match = request.resolver_match
         is_here = match is None or (match.url_name or "").startswith("agentkit_")
         return not is_here and request.user.has_perm("agentkit.delete_conversation")
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        # The admin reads "_40" in an address as an escaped "@", but here it is how some ids begin.
+        object_id = re.sub(r'["#$%&@]', lambda match: f"_{ord(match[0]):X}", object_id)
+        return super().get_object(request, object_id, from_field)
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
         if term := clean(search_term).strip(" \t\"'").lower():

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 
 from agentkit.admin.base import PageAdmin
 from agentkit.models import ModelCall, Turn
-from agentkit.models.model_call import GROUPINGS
+from agentkit.models.model_call import grouped_by
 from agentkit.models.pages import UsagePage
 
 PERIODS = ("7", "30", "90")
@@ -44,10 +44,10 @@ def _chart(grouping: str, since: Any) -> list[dict[str, Any]]:
     calls = ModelCall.objects.on_days(since)
     for key, totals in calls.totals_by(grouping).items():
         rows[key] |= {"cost": totals["known_cost"], "has_unpriced": totals["cost"] is None}
-    answered = calls.filter(status=ModelCall.Status.COMPLETED).values(key=GROUPINGS[grouping])
+    answered = calls.filter(status=ModelCall.Status.COMPLETED).values(key=grouped_by(grouping))
     for row in answered.annotate(latency=Avg("latency_ms")).order_by():
         rows[row["key"]] |= row
-    turns = Turn.objects.on_days(since).values(key=F("model") if grouping == "model" else GROUPINGS[grouping])
+    turns = Turn.objects.on_days(since).values(key=F("model") if grouping == "model" else grouped_by(grouping))
     failed = Q(status__in=[Turn.Status.FAILED, Turn.Status.STALE])
     for row in turns.annotate(turns=Count("pk"), failures=Count("pk", filter=failed)).order_by():
         rows[row["key"]] |= row

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db.models import Model, Q
+from django.db.models import Model, Q, QuerySet
 from rest_framework.exceptions import NotFound
 
 from agentkit import identity
@@ -13,7 +13,7 @@ from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent
 from agentkit.engine.verbs.approvals import may_decide
 from agentkit.exceptions import InvalidInput, UnknownAgent
-from agentkit.models import Conversation, ToolExecution, Turn
+from agentkit.models import AgentGroup, BoardTask, Conversation, MemoryBlock, ToolExecution, Turn
 from agentkit.models.conversation import ConversationQuerySet
 from agentkit.models.turn import TurnQuerySet
 
@@ -51,14 +51,42 @@ class Access:
             pass
         raise InvalidInput("No such subject is available to you.", field="subject")
 
+    @cached_property
+    def _names(self) -> list[str]:
+        """A group is reachable while all its agents are. Its id stands where an agent's name would."""
+        groups = AgentGroup.objects.filter(
+            pk__in=Conversation.objects.filter(owner=self.user, group__isnull=False).values("group")
+        )
+        return [*self.agents, *(group.pk for group in groups if self.may_use_all(group.all_agent_names))]
+
+    def may_use_all(self, names: list[str]) -> bool:
+        return all(name in self.agents for name in names)
+
     def _reachable(self, via: str = "") -> Q:
-        return Q(**{f"{via}owner": self.user, f"{via}tenant": self.tenant, f"{via}agent_name__in": list(self.agents)})
+        def allows(at: str) -> Q:
+            of_deleted_group = Q(**{f"{at}agent_name__startswith": "grp_", f"{at}group": None})
+            return Q(**{f"{at}agent_name__in": self._names}) | of_deleted_group
+
+        # A child is reached through the conversation at its top, whatever its own agent's access.
+        top = Q(**{f"{via}root": None}) & allows(via) | allows(f"{via}root__")
+        return top & Q(**{f"{via}owner": self.user, f"{via}tenant": self.tenant, f"{via}internal": False})
 
     def conversations(self) -> ConversationQuerySet:
         return Conversation.objects.filter(self._reachable())
 
     def turns(self) -> TurnQuerySet:
         return Turn.objects.filter(self._reachable("conversation__"))
+
+    def groups(self) -> QuerySet[AgentGroup]:
+        return AgentGroup.objects.filter(created_by=self.user, tenant=self.tenant)
+
+    def blocks(self) -> QuerySet[MemoryBlock]:
+        reachable = Q(conversation=None) | Q(conversation__in=self.conversations())
+        return MemoryBlock.objects.filter(reachable, owner=self.user, tenant=self.tenant)
+
+    def tasks(self) -> QuerySet[BoardTask]:
+        reachable = Q(board__conversation=None) | Q(board__conversation__in=self.conversations())
+        return BoardTask.objects.filter(reachable, board__owner=self.user, board__tenant=self.tenant)
 
     def execution(self, pk: str) -> ToolExecution:
         """An approver reaches the execution that needs them, and nothing around it."""

@@ -12,6 +12,7 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
 
 class ConversationFilters(Filters):
     agent = filters.CharFilter("agent_name")
+    group = filters.CharFilter("group_id")
     subject = filters.CharFilter("subject_id")
 
 

@@ -23,8 +23,16 @@ class ConversationChange(Input):
 
 
 class NewConversation(ConversationChange):
-    agent = serializers.CharField(max_length=64)
+    agent = serializers.CharField(max_length=64, required=False)
+    group = serializers.CharField(max_length=64, required=False, help_text="Instead of an agent.")
     subject = serializers.CharField(max_length=255, required=False, allow_null=True, help_text="Its primary key.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("agent" in attrs) == ("group" in attrs):
+            raise serializers.ValidationError({"agent": ["Give either an agent or a group."]})
+        if "group" in attrs and attrs.get("subject") is not None:
+            raise serializers.ValidationError({"subject": ["A group's conversation takes no subject."]})
+        return attrs
 
 
 class NewTurn(Input):

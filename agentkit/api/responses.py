@@ -9,11 +9,6 @@ from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolEx
 from agentkit.streaming import redaction
 
 
-class Problem(TypedDict):
-    code: str
-    message: str
-
-
 class Subject(TypedDict):
     type: str
     id: str
@@ -73,7 +68,7 @@ class ConversationOut(serializers.ModelSerializer[Conversation]):
 
     class Meta:
         model = Conversation
-        fields = ["id", "agent", "model", "title", "subject", "metadata", "parent", "created_at", "updated_at"]
+        fields = ["id", "agent", "group", "model", "title", "subject", "metadata", "parent", "created_at", "updated_at"]
 
     def get_subject(self, conversation: Conversation) -> Subject | None:
         kind = conversation.subject_type
@@ -110,6 +105,33 @@ class TurnOut(serializers.ModelSerializer[Turn]):
             *("created_at", "updated_at", "started_at", "heartbeat_at", "wake_at", "completed_at"),
         ]
         validators: list[Any] = []
+
+
+class TreeOut(serializers.ModelSerializer[Turn]):
+    """An outline, with no text: a child's may be hidden from the owner."""
+
+    agent = serializers.CharField(source="agent_name")
+    usage = UsageOut()
+    cost = Dollars()
+    error = ErrorOut(allow_null=True)
+    children = serializers.SerializerMethodField(help_text="Each in this same form.")
+
+    class Meta:
+        model = Turn
+        fields = [
+            *("id", "conversation", "agent", "status", "error", "usage", "cost", "parent_tool_execution"),
+            *("created_at", "completed_at", "children"),
+        ]
+
+    def get_children(self, turn: Turn) -> list[dict[str, Any]]:
+        return list(TreeOut(self.context["children"].get(turn.pk, []), many=True, context=self.context).data)
+
+
+class WholeTreeOut(TreeOut):
+    totals = TotalsOut()
+
+    class Meta(TreeOut.Meta):
+        fields = [*TreeOut.Meta.fields, "totals"]
 
 
 class MessageOut(serializers.ModelSerializer[Message]):

@@ -1,14 +1,26 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import Field
 
 from agentkit.conf import settings
 from agentkit.definitions.budget import Budget
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.output import OutputType
-from agentkit.definitions.tools import Tool, check_name
+from agentkit.definitions.skills import Skill, Skills
+from agentkit.definitions.toolkit import Toolkit
+from agentkit.definitions.tools import Tool, check_name, tool
 from agentkit.exceptions import ConfigurationError
+
+Check = Callable[[ToolContext, Any], bool | str]
+
+
+class OffersTool(Protocol):
+    @property
+    def as_tool(self) -> Tool[..., Any]: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -17,37 +29,33 @@ class Agent:
     model: str = ""
     instructions: str | Callable[[ToolContext], str] = ""
     description: str = ""
-    tools: Sequence[Tool[..., Any]] = ()
+    tools: Sequence[Tool[..., Any] | OffersTool] = ()
+    skills: Sequence[Skill] = ()
+    sub_agents: Sequence["Agent"] = ()
+    toolkits: Sequence[Toolkit] = ()
     budget: Budget = field(default_factory=Budget)
     output: Any = None
-    output_checks: Sequence[Callable[[ToolContext, Any], bool | str]] = ()
+    output_checks: Sequence[Check] = ()
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     fallback_models: Sequence[str] = ()
     tool_calling: Literal["native", "json"] = "native"
-    access: str | Callable[[Any], bool] | None = None
+    context_window: int | None = None
+    access: str | Callable[..., bool] | None = None
     subjects: Callable[..., Any] | None = None
-
-    output_type: OutputType | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_name(self.name, "an agent")
-        for name in ("tools", "output_checks", "fallback_models"):
-            if not isinstance(value := getattr(self, name), list | tuple):
-                raise ConfigurationError(f"Agent {self.name!r} needs a list as its {name}, not {value!r}.")
+        kinds = {"skills": Skill, "sub_agents": Agent, "toolkits": Toolkit, "fallback_models": str}
+        for name in ("tools", "output_checks", *kinds):
+            value, kind = getattr(self, name), kinds.get(name, object)
+            if not (isinstance(value, list | tuple) and all(isinstance(each, kind) for each in value)):
+                of = f" of {kind.__name__}" if name in kinds else ""
+                raise ConfigurationError(f"Agent {self.name!r} needs a list{of} as its {name}, not {value!r}.")
             object.__setattr__(self, name, tuple(value))
-        if problem := self._tools_problem() or self._model_problem() or self._options_problem():
+        if problem := self._model_problem() or self._options_problem():
             raise ConfigurationError(f"Agent {self.name!r} {problem}")
-        object.__setattr__(self, "output_type", None if self.output in (None, str) else OutputType(self.output))
-
-    def _tools_problem(self) -> str | None:
-        names = set()
-        for each in self.tools:
-            if not isinstance(each, Tool):
-                return f"was given {each!r}, which is not a tool. Decorate it with @tool."
-            if each.name in names:
-                return f"has two tools named {each.name!r}. Rename one with @tool(name=...)."
-            names.add(each.name)
-        return None
+        # Built now, so that a bad definition fails at start-up.
+        _ = self.all_tools, self.output_type
 
     def _model_problem(self) -> str | None:
         for model in ([self.model] if self.model else []) + list(self.fallback_models):
@@ -59,6 +67,8 @@ class Agent:
             return f"needs a dictionary of JSON values as its model_settings: {error}."
         if self.tool_calling not in ("native", "json"):
             return f'needs "native" or "json" as its tool_calling, not {self.tool_calling!r}.'
+        if self.context_window is not None and not (type(self.context_window) is int and self.context_window > 0):
+            return f"needs a number of tokens as its context_window, not {self.context_window!r}."
         return None
 
     def _options_problem(self) -> str | None:
@@ -73,14 +83,66 @@ class Agent:
             return "needs a function from the user to a queryset as its subjects."
         if not all(map(callable, self.output_checks)):
             return "needs functions of the context and the output as its output_checks."
+        if len({skill.key for skill in self.skills}) < len(self.skills):
+            return "has two skills with the same key."
         return None
 
-    def find_tool(self, name: str) -> Tool[..., Any] | None:
-        return next((each for each in self.tools if each.name == name), None)
+    @cached_property
+    def all_toolkits(self) -> Sequence[Toolkit]:
+        return [*([Skills(self.skills)] if self.skills else []), *self.toolkits]
 
-    def default_model(self) -> str:
-        if model := self.model or settings.DEFAULT_MODEL:
+    @cached_property
+    def all_tools(self) -> Mapping[str, Tool[..., Any]]:
+        given = [getattr(each, "as_tool", each) for each in self.tools]
+        brought = [each for toolkit in self.all_toolkits for each in toolkit.tools]
+        found: dict[str, Tool[..., Any]] = {}
+        for each in [*given, *(agent._as_delegate() for agent in self.sub_agents), *brought]:
+            if not isinstance(each, Tool):
+                problem = f"was given {each!r}, which is not a tool. Decorate it with @tool."
+            elif each.name not in found:
+                found[each.name] = each
+                continue
+            elif each in brought and each.function is found[each.name].function:
+                continue
+            else:
+                problem = f"has two tools named {each.name!r}. Rename one with @tool(name=...)."
+            raise ConfigurationError(f"Agent {self.name!r} {problem}")
+        return found
+
+    @cached_property
+    def all_checks(self) -> Sequence[Check]:
+        return [*self.output_checks, *(toolkit.check for toolkit in self.all_toolkits if toolkit.checks_output)]
+
+    @cached_property
+    def output_type(self) -> OutputType | None:
+        return None if self.output in (None, str) else OutputType(self.output)
+
+    def _as_delegate(self) -> Tool[..., Any]:
+        description = self.description or f"Give a task to the agent {self.name}."
+        return replace(_delegate(), name=self.name, description=description, delegates_to=self.name)
+
+    def default_model(self, inherited: str = "") -> str:
+        if model := self.model or settings.DEFAULT_MODEL or inherited:
             return model
         raise ConfigurationError(
             f'Agent {self.name!r} has no model. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
         )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Directed(Agent):
+    """An agent whose steps are chosen by code. `direct` is called inside the fence wherever a model would be
+    asked, and must open calls, park the turn or end it."""
+
+    direct: Callable[[Any], None]
+
+
+@cache
+def _delegate() -> Tool[..., Any]:
+    def delegate(task: Annotated[str, Field(pattern=r"\S")]) -> None:
+        """
+        Args:
+            task: What to do, with all that is needed to do it. The agent sees nothing else.
+        """
+
+    return tool(delegate)

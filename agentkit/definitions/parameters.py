@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, get_type_hints
+from typing import Any, Protocol, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -12,6 +12,14 @@ from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Parameters(Protocol):
+    @property
+    def schema(self) -> dict[str, Any]: ...
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The keyword arguments to call the tool with. Raises ValueError, with a reason that a model can act on."""
 
 
 class UntitledSchema(GenerateJsonSchema):

@@ -1,6 +1,9 @@
 """Agents and tools by name. Rows hold only names, so every process must register the same ones."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
+
+from django.utils.module_loading import import_string
 
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.tools import Tool
@@ -10,17 +13,32 @@ T = TypeVar("T", bound=Agent | Tool[..., Any])
 
 agents: dict[str, Agent] = {}
 tools: dict[str, Tool[..., Any]] = {}
+# For each kind of stored definition, the path of a function that builds an agent from it.
+builders: dict[str, str] = {}
 
 
 def register(definition: T) -> T:
     """Make an agent, or a tool, known by its name."""
     if not isinstance(definition, Agent | Tool):
         raise ConfigurationError(f"register() takes an Agent or a function decorated with @tool, not {definition!r}.")
+    if isinstance(definition, Agent) and definition.name.startswith(("grp_", "agentkit-")):
+        raise ConfigurationError(f"Names such as {definition.name!r} are kept for agentkit's own use. Choose another.")
     known: dict[str, Any] = agents if isinstance(definition, Agent) else tools
     if known.setdefault(definition.name, definition) is not definition:
         kind = type(definition).__name__.lower()
         raise ConfigurationError(f"Another {kind} is already registered as {definition.name!r}. Rename one of them.")
+    for sub_agent in getattr(definition, "sub_agents", ()):
+        register(sub_agent)  # a worker must be able to find it by name
     return definition
+
+
+def agent_for(name: str, options: Mapping[str, Any]) -> Agent | None:
+    """A turn's agent: the registered one, or one built from a definition in its options. None if unknown here."""
+    if (definition := options.get("definition")) is None:
+        return agents.get(name)
+    builder = builders.get(definition["kind"])
+    agent: Agent | None = import_string(builder)(definition) if builder else None
+    return agent
 
 
 def get_agent(agent: Agent | str) -> Agent:

@@ -1,15 +1,16 @@
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 import docstring_parser
 from asgiref.sync import async_to_sync
 
+from agentkit.blocks import ToolSpec
 from agentkit.definitions.approval import Approval, check_permission_name
 from agentkit.definitions.context import ToolContext
-from agentkit.definitions.parameters import ExplicitParameters, HintedParameters, takes_context
+from agentkit.definitions.parameters import ExplicitParameters, HintedParameters, Parameters, takes_context
 from agentkit.exceptions import ConfigurationError, suggest
 
 P = ParamSpec("P")
@@ -30,14 +31,19 @@ class Tool(Generic[P, R]):
 
     function: Callable[P, R]
     name: str
-    description: str
-    parameters: HintedParameters | ExplicitParameters = field(repr=False)
+    description: str | Callable[[], str]
+    parameters: Parameters = field(repr=False)
     effect: Effect = "external"
     approval: Approval | None = None
     permission: str | None = None
     timeout: float | None = None
     private: bool = False
     terminal: bool = False
+
+    # Set by agentkit's own kinds of tool.
+    delegates_to: str = ""  # the agent whose child turn gives the result, in place of the function
+    locked: bool = False  # not offered until another tool's `unlocks` names it
+    unlocks: Callable[[dict[str, Any]], Iterable[str]] | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "a tool")
@@ -56,8 +62,8 @@ class Tool(Generic[P, R]):
             return "can't be both private and terminal: a terminal tool's result is the owner's answer."
         if not isinstance(self.approval, Approval | None):
             return f"needs approval=Approval(...), not {self.approval!r}."
-        if self.approval and self.approval.when:
-            known = self.schema.get("properties", {})
+        if self.approval and self.approval.when and isinstance(self.parameters, HintedParameters | ExplicitParameters):
+            known = self.parameters.schema.get("properties", {})
             for name in _named_by(self.approval.when) or ():
                 if name not in known:
                     return f"has no argument {name!r} for its Approval's `when`. {suggest(name, known)}"
@@ -66,9 +72,9 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    @property
-    def schema(self) -> dict[str, Any]:
-        return self.parameters.schema
+    def spec(self) -> ToolSpec:
+        description = self.description() if callable(self.description) else self.description
+        return {"name": self.name, "description": description, "parameters": self.parameters.schema}
 
     def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
         if self.approval is None or self.approval.when is None:
@@ -122,7 +128,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     # With no parameter section to lift out, the docstring goes to the model whole.
     description = options.pop("description", (parsed.description or "").strip() if parsed.params else docstring)
     name = options.pop("name", getattr(function, "__name__", ""))
-    parameters: HintedParameters | ExplicitParameters
+    parameters: Parameters
     if "schema" in options:
         parameters = ExplicitParameters(name, options.pop("schema"))
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentkit.engine.locks import lock_conversation
 from agentkit.engine.transitions import turns
-from agentkit.models import Attachment, Conversation, ModelCall, db
+from agentkit.models import Attachment, Conversation, GroupState, ModelCall, db
 
 
 def empty_conversation(instance: Conversation, **_: Any) -> None:
@@ -25,6 +25,15 @@ def empty_conversation(instance: Conversation, **_: Any) -> None:
         conversation.messages.all().delete()
         conversation.turns.all().delete()
         conversation.snapshots.all().delete()
+        conversation.memory_blocks.all().delete()
+        conversation.boards.all().delete()
+        GroupState.objects.filter(conversation=conversation).delete()
+
+
+def empty_owner(instance: Any, **_: Any) -> None:
+    """Conversations first: once their turns are revoked, no tool can add to the rest."""
+    for rows in ("conversations", "groups", "memory_blocks", "boards"):
+        getattr(instance, f"agentkit_{rows}").all().delete()
 
 
 def delete_file(instance: Attachment, **_: Any) -> None:

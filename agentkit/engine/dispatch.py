@@ -19,7 +19,7 @@ _driven_here: ContextVar[dict[str, float]] = ContextVar("agentkit_driven_here")
 
 @contextmanager
 def driving_here(conversation_id: str, up_to: float) -> Iterator[None]:
-    """Send no hints for a conversation's turns up to a sequence, because this process will drive them."""
+    """Send no hints for a conversation's turns up to a sequence, or their children: this process drives them."""
     token = _driven_here.set({**_driven_here.get({}), conversation_id: up_to})
     try:
         yield
@@ -28,7 +28,9 @@ def driving_here(conversation_id: str, up_to: float) -> Iterator[None]:
 
 
 def after_commit(turn: Turn) -> None:
-    if turn.sequence > _driven_here.get({}).get(turn.conversation_id, 0):
+    driven = _driven_here.get({})
+    is_ours = turn.sequence <= driven.get(turn.conversation_id, 0)
+    if not (is_ours or (turn.root_turn_id and turn.conversation.root_id in driven)):
         turn_id = turn.pk
         db.on_commit(lambda: publish(turn_id))
 

@@ -1,10 +1,11 @@
-"""The lock order: the conversation, then its turns, then spending counters."""
+"""The lock order: the root conversation, then turns, then spending counters."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from django.db.models import Model, QuerySet, Subquery
+from django.db.models import CharField, Model, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from agentkit.models import Conversation, Turn, db
 from agentkit.models.fields import DatabaseNow
@@ -20,9 +21,18 @@ def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
     )
 
 
-def lock_conversation(conversation_id: str | Subquery, *, skip_locked: bool = False) -> Conversation:
+def lock_conversation(conversation_id: str, *, skip_locked: bool = False) -> Conversation:
+    return _lock(Conversation.objects.filter(pk=conversation_id), skip_locked=skip_locked)
+
+
+def _lock(one: QuerySet[Conversation], *, skip_locked: bool) -> Conversation:
+    """A whole tree has one lock, its root's row, so that parents and children can never deadlock."""
     rows = for_update(Conversation.objects.all(), skip_locked=skip_locked)
-    return rows.annotate(locked_at=DatabaseNow()).get(pk=conversation_id)  # type: ignore[no-redef]
+    top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField())))
+    root = rows.annotate(now=DatabaseNow(), wanted=Subquery(one.values("id"))).get(pk=top)
+    conversation = root if root.pk == root.wanted else one.get()
+    conversation.locked_at = root.now
+    return conversation
 
 
 @contextmanager
@@ -32,9 +42,16 @@ def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | N
         turn = None
         rows = Turn.objects.filter(pk=turn_id).order_by()
         try:
-            conversation = lock_conversation(Subquery(rows.values("conversation")), skip_locked=skip_locked)
+            conversation = _lock(Conversation.objects.filter(turns=turn_id), skip_locked=skip_locked)
             turn = for_update(rows, skip_locked=skip_locked).get()
             turn.conversation = conversation
         except (Conversation.DoesNotExist, Turn.DoesNotExist):
             pass
         yield turn
+
+
+def relative(locked: Turn, turn_id: str) -> Turn:
+    """Another turn of the same tree, which the lock that is held covers too."""
+    turn = Turn.objects.select_related("conversation").get(pk=turn_id)
+    turn.conversation.locked_at = locked.conversation.locked_at
+    return turn

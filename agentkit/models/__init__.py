@@ -1,6 +1,9 @@
 from agentkit.models import pages  # noqa: F401
 from agentkit.models.attachment import Attachment
+from agentkit.models.board import Board, BoardTask
 from agentkit.models.conversation import Conversation
+from agentkit.models.group import AgentGroup, GroupState
+from agentkit.models.memory import MemoryBlock
 from agentkit.models.message import Message
 from agentkit.models.model_call import ModelCall
 from agentkit.models.snapshot import Snapshot
@@ -9,8 +12,13 @@ from agentkit.models.tool_execution import ToolExecution
 from agentkit.models.turn import Turn
 
 __all__ = [
+    "AgentGroup",
     "Attachment",
+    "Board",
+    "BoardTask",
     "Conversation",
+    "GroupState",
+    "MemoryBlock",
     "Message",
     "ModelCall",
     "Snapshot",

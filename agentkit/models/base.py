@@ -24,6 +24,14 @@ class RowQuerySet(models.QuerySet[M]):
         return rows
 
 
+def with_descendants(rows: models.QuerySet[Any], parent: str, pk: str) -> list[str]:
+    """A query a level, since trees are shallow."""
+    found = level = [pk]
+    while level := list(rows.filter(**{f"{parent}__in": level}).order_by().values_list("pk", flat=True)):
+        found = found + level
+    return found
+
+
 def _storable(day: date) -> date:
     return min(max(day, date(1971, 1, 1)), date(9998, 1, 1))
 

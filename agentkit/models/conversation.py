@@ -7,7 +7,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.models.base import ChangingRow, RowQuerySet
+from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
 from agentkit.models.fields import ExactCharField, IdField
 from agentkit.models.model_call import ModelCall, Totals
 
@@ -33,10 +33,15 @@ class Conversation(ChangingRow):
     title = models.CharField(max_length=255, blank=True)
     metadata = models.JSONField(default=dict, blank=True)
     parent = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+    # On a child: the conversation at the top, whose row is the lock for all beneath it.
+    root = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
+    internal = models.BooleanField(default=False, help_text=_("Hidden from its owner."))
+    group = models.ForeignKey("AgentGroup", models.SET_NULL, "conversations", null=True, blank=True)
 
     # Raised under the row's lock, in the transaction that uses them, so sequences have no gaps.
     last_turn_sequence = models.PositiveIntegerField(default=0, editable=False)
     last_message_sequence = models.PositiveIntegerField(default=0, editable=False)
+    has_summaries = models.BooleanField(default=False, editable=False)
 
     # On a locked row: the database's clock when the lock was asked for.
     locked_at: datetime
@@ -60,7 +65,12 @@ class Conversation(ChangingRow):
             options["update_fields"] = [*fields, "updated_at"]
         super().save(**options)
 
+    @property
+    def is_of_group(self) -> bool:
+        """True even once the group has been deleted. A group's id stands where an agent's name would."""
+        return self.agent_name.startswith("grp_")
+
     def totals(self) -> Totals:
         """Tokens and cost of every turn here, with their descendants."""
-        own, descendant = models.Q(turn__conversation=self), models.Q(turn__root_turn__conversation=self)
-        return ModelCall.objects.filter(own | descendant).totals()
+        conversations = with_descendants(Conversation.objects.all(), "parent", self.pk)
+        return ModelCall.objects.filter(turn__conversation__in=conversations).totals()

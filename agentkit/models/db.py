@@ -36,10 +36,11 @@ def atomic() -> Iterator[None]:
         return
     try:
         begun = _begin(current)
-    except Error:
+    except Error as error:
         # Nothing has been done yet, so a connection that died while idle can simply be replaced.
-        if not discard_if_broken():
+        if not is_transient(error):
             raise
+        discard_if_broken()
         begun = _begin(current)
     with begun:
         yield
@@ -113,7 +114,7 @@ def _await_database() -> None:
             time.sleep(random.uniform(0.1, 0.5))
 
 
-def discard_if_broken() -> bool:
+def discard_if_broken() -> None:
     broken = [
         each
         for each in connections.all(initialized_only=True)
@@ -124,7 +125,6 @@ def discard_if_broken() -> bool:
             each.close()
         if pool := getattr(each, "pool", None):
             pool.check()  # its idle connections probably died with this one
-    return bool(broken)
 
 
 def release() -> None:

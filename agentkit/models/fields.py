@@ -1,13 +1,14 @@
 """Columns and expressions that mean the same on every database."""
 
 import json
-from datetime import datetime
+from datetime import timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
-from django.db.models.functions import Now
+from django.db.models.functions import Now, TruncDate
+from django.utils import timezone
 
 from agentkit import ids
 from agentkit.text import dumps
@@ -78,5 +79,11 @@ class DatabaseNow(Now):
         return f"STRFTIME(%s, 'now'{zone})", ["%Y-%m-%d %H:%M:%f000"]
 
 
-def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
-    return (end - start).total_seconds() if start and end else None
+class LocalDay(TruncDate):
+    def as_mysql(self, compiler: Any, connection: Any) -> Any:
+        if not settings.USE_TZ or connection.features.has_zoneinfo_database:
+            return self.as_sql(compiler, connection)
+        # With no zone tables, which is how MariaDB installs, every day would be null. Today's offset must do.
+        sql, params = compiler.compile(self.lhs)
+        offset = (timezone.localtime().utcoffset() or timedelta()).total_seconds()
+        return f"DATE({sql} + INTERVAL {int(offset)} SECOND)", params

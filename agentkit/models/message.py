@@ -1,8 +1,10 @@
+from functools import cached_property
+
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.blocks import Block, text_of
+from agentkit.blocks import Block, size_of, text_of
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import IdField
 
@@ -69,3 +71,7 @@ class Message(Row):
     @property
     def text(self) -> str:
         return text_of(self.content)
+
+    @cached_property
+    def size(self) -> int:
+        return size_of(self.content)

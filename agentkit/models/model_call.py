@@ -4,19 +4,18 @@ from typing import Any, TypedDict
 from django.conf import settings
 from django.db import models
 from django.db.models import Count, F, Q, Sum, Value
-from django.db.models.functions import Concat, TruncDate
+from django.db.models.functions import Concat
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.models.base import ChangingRow, RowQuerySet
-from agentkit.models.fields import DollarField, ExactCharField, IdField
+from agentkit.models.fields import DollarField, ExactCharField, IdField, LocalDay
 
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens", "reasoning_tokens")
-GROUPINGS = {
-    "day": TruncDate("created_at"),
-    "agent": F("agent_name"),
-    "model": Concat("provider", Value(":"), "model"),
-    "label": F("label"),
-}
+
+
+def grouped_by(grouping: str) -> Any:
+    keys = {"agent": F("agent_name"), "model": Concat("provider", Value(":"), "model"), "label": F("label")}
+    return keys[grouping] if grouping in keys else LocalDay("created_at")
 
 
 class Totals(TypedDict):
@@ -48,7 +47,7 @@ class ModelCallQuerySet(RowQuerySet["ModelCall"]):
         return _totals(self.aggregate(**_sums()))
 
     def totals_by(self, grouping: str) -> dict[Any, Totals]:
-        rows = self.values(key=GROUPINGS[grouping]).annotate(**_sums()).order_by("key")
+        rows = self.values(key=grouped_by(grouping)).annotate(**_sums()).order_by("key")
         return {row["key"]: _totals(row) for row in rows}
 
 
@@ -79,6 +78,7 @@ class ModelCall(ChangingRow):
         "Snapshot", models.DO_NOTHING, "+", null=True, blank=True, db_index=False, db_constraint=False
     )
     last_message_sequence = models.PositiveIntegerField(default=0)
+    summary = models.JSONField(null=True, blank=True)  # set if it was asked for one
 
     input_tokens = models.PositiveIntegerField(null=True, blank=True)
     output_tokens = models.PositiveIntegerField(null=True, blank=True)

@@ -1,7 +1,10 @@
+from functools import cached_property
+
 from django.db import models
 
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import IdField, JSONTextField
+from agentkit.text import dumps
 
 
 class Snapshot(Row):
@@ -11,6 +14,7 @@ class Snapshot(Row):
     conversation = models.ForeignKey("Conversation", models.CASCADE, "snapshots", db_index=False)
     digest = models.CharField(max_length=64)
     instructions = models.TextField(blank=True)
+    notes = models.TextField(blank=True)
     tools = JSONTextField(default=list)
     tool_calling = models.CharField(max_length=8, default="native")
 
@@ -20,3 +24,7 @@ class Snapshot(Row):
         base_manager_name = "objects"
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["conversation", "digest"], name="agentkit_snapshot_once")]
+
+    @cached_property
+    def size(self) -> int:
+        return len(dumps([self.instructions, self.notes, self.tools]).encode())

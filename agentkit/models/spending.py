@@ -1,7 +1,7 @@
 from django.db import models
 
 from agentkit.models.base import ChangingRow, RowQuerySet
-from agentkit.models.fields import DollarField, ExactCharField, IdField
+from agentkit.models.fields import DollarField, IdField
 
 
 class SpendingCounter(ChangingRow):
@@ -9,7 +9,7 @@ class SpendingCounter(ChangingRow):
 
     id = IdField("spend")
     per = models.CharField(max_length=8)
-    key = ExactCharField(max_length=255)
+    key = models.CharField(max_length=64)  # a digest, so that it names nobody
     period = models.CharField(max_length=8)
     starts_on = models.DateField()
     spent = DollarField(default=0)

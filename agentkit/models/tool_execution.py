@@ -83,6 +83,10 @@ class ToolExecution(ChangingRow):
     def is_awaiting_approval(self) -> bool:
         return self.status == self.Status.AWAITING_APPROVAL
 
+    @property
+    def is_delegated(self) -> bool:
+        return self.effect == "delegated"
+
     def result_block(self) -> ToolResult:
         """The outcome as the model reads it."""
         text = f"Error: {self.error['message']}" if self.error else as_text(self.result)

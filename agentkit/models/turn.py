@@ -7,7 +7,7 @@ from django.db.models.functions import Coalesce
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.exceptions import TurnFailed
-from agentkit.models.base import ChangingRow, RowQuerySet
+from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
 from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField
 from agentkit.models.model_call import TOKEN_KINDS, ModelCall, Totals
 from agentkit.models.tool_execution import ToolExecution
@@ -39,8 +39,12 @@ class TurnQuerySet(RowQuerySet["Turn"]):
 
     def with_needs_person(self) -> Self:
         """Mark the turns that wait for someone's decision, or stand behind one that does."""
+        here = OuterRef("conversation")
         blocking = ToolExecution.objects.awaiting_decision().filter(
-            turn__conversation=OuterRef("conversation"), turn__status=Turn.Status.WAITING
+            Q(turn__conversation=here)
+            | Q(turn__root_turn__conversation=here)
+            | Q(turn__conversation__parent=here, turn__root_turn__isnull=False),
+            turn__status=Turn.Status.WAITING,
         )
         return self.annotate(needs_person=Exists(blocking))
 
@@ -104,6 +108,7 @@ class Turn(ChangingRow):
     recoveries = models.PositiveIntegerField(default=0)
     resends = models.PositiveIntegerField(default=0)
     seconds_left = models.FloatField(null=True, blank=True)
+    context_window = models.PositiveIntegerField(null=True, blank=True)  # as learnt from an overflow
     unknown_since = models.DateTimeField(null=True, blank=True)
 
     started_at = models.DateTimeField(null=True, blank=True)
@@ -144,6 +149,11 @@ class Turn(ChangingRow):
     def has_ended(self) -> bool:
         return self.status in ENDED
 
+    @property
+    def watched_as(self) -> list[str]:
+        """The turns in whose streams this one's unfinished replies are shown."""
+        return [self.pk, self.parent_turn_id] if self.parent_turn_id and self.options.get("speaks") else [self.pk]
+
     def raise_for_status(self) -> Self:
         """Raise `TurnFailed` unless the turn has completed."""
         if self.status == self.Status.COMPLETED:
@@ -153,11 +163,4 @@ class Turn(ChangingRow):
 
     def totals(self) -> Totals:
         """Tokens and cost of this turn with its descendants. `usage` and `cost` are its own alone."""
-        ids = [self.pk]
-        if self.root_turn_id is None:
-            ids += self.descendants.values_list("pk", flat=True)
-        else:
-            level = ids
-            while level := list(Turn.objects.filter(parent_turn__in=level).values_list("pk", flat=True)):
-                ids = ids + level
-        return ModelCall.objects.filter(turn__in=ids).totals()
+        return ModelCall.objects.filter(turn__in=with_descendants(Turn.objects.all(), "parent_turn", self.pk)).totals()

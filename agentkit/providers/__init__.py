@@ -4,6 +4,6 @@ These names are what a custom protocol needs.
 """
 
 from agentkit.providers.protocol import InProcess, Protocol
-from agentkit.providers.types import PromptMessage, Provider, Reply, Request, ToolSpec, Usage
+from agentkit.providers.types import PromptMessage, Provider, Reply, Request, Usage
 
-__all__ = ["InProcess", "PromptMessage", "Protocol", "Provider", "Reply", "Request", "ToolSpec", "Usage"]
+__all__ = ["InProcess", "PromptMessage", "Protocol", "Provider", "Reply", "Request", "Usage"]

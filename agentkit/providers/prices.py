@@ -1,6 +1,7 @@
 """What a call costs, in US dollars: from AGENTKIT["PRICES"], else from genai-prices' bundled data."""
 
 from decimal import Decimal, InvalidOperation
+from functools import cache
 
 from agentkit.conf import settings
 from agentkit.exceptions import ConfigurationError, suggest
@@ -51,5 +52,18 @@ def cost(model: str, usage: Usage) -> Decimal | None:
     )
     try:
         return genai_prices.calc_price(counted, name, provider_id=_VENDORS[alias]).total_price.quantize(_PRECISION)
+    except LookupError:
+        return None
+
+
+@cache
+def context_window(model: str) -> int | None:
+    alias, _, name = model.partition(":")
+    if alias not in _VENDORS:
+        return None
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), name, provider_id=_VENDORS[alias]).model.context_window
     except LookupError:
         return None

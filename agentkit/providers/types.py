@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
-from agentkit.blocks import Block
+from agentkit.blocks import Block, ToolSpec
 
 Finish = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
 
@@ -19,12 +19,6 @@ class Provider:
     timeout: float
     headers: Mapping[str, str] = field(repr=False)
     quirks: frozenset[str]
-
-
-class ToolSpec(TypedDict):
-    name: str
-    description: str
-    parameters: dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,11 @@ def test_rows_are_found_by_id_and_agent_and_cannot_be_changed(root, story, model
         assert post(root, url(model_class) + path, post="yes").status_code == 403
 
 
+def test_an_id_that_looks_like_an_escape_still_opens(root):
+    conversation = Conversation.objects.create(id="conv_40" + "0" * 22, agent_name="bot")
+    assert root.get(url(Conversation, conversation.pk)).status_code == 200
+
+
 def test_a_user_with_conversations_can_still_be_deleted(root, story, owner):
     story()
     post(root, f"/admin/desk/person/{owner.pk}/delete/", post="yes")

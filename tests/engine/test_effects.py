@@ -1,24 +1,20 @@
 import threading
 import time
 from decimal import Decimal
-from itertools import count
 
 import pytest
 from django.db import OperationalError, connection, transaction
 
 import agentkit
 from agentkit import ToolContext, ToolError, tool
-from agentkit.tasks import advance_turn
-from tests.conftest import empty_tables
 from tests.project.desk.models import Effect, Ticket
 from tests.support.helpers import (
     Crash,
     assert_sound,
-    at_commit,
+    at_every_commit,
     at_once,
     drain,
     eventually,
-    fresh,
     in_thread,
     recover,
     statuses,
@@ -41,17 +37,8 @@ def test_a_fault_at_every_commit_of_a_turn(effect, fault, agent, model):
 
     agent(tool(act, effect=effect))
     model.works_through(call("act", note="a"), [call("act", note="b"), call("act", note="c")], None, "Done.")
-    for number in count(1):
-        empty_tables()
-        attempts.clear()
-        turn = agentkit.send(agentkit.start("bot"), "hi")
-        with at_commit(number, fault) as happened:
-            advance_turn(turn.pk)
-        assert_sound()
-        recover()
-
-        assert fresh(turn).status == "completed"
-        assert_sound()
+    for turn in at_every_commit(lambda: attempts.clear() or agentkit.send(agentkit.start("bot"), "hi"), fault):
+        assert turn.status == "completed"
         notes = sorted(note for note, _ in attempts)
         if effect == "external" and fault.startswith("crash"):
             assert len(notes) == len(set(notes))
@@ -64,9 +51,6 @@ def test_a_fault_at_every_commit_of_a_turn(effect, fault, agent, model):
             assert notes == ["a", "b", "c"]
         if effect == "atomic":
             assert sorted(Effect.objects.values_list("note", flat=True)) == ["a", "b", "c"]
-        if not happened:
-            break
-    assert number > 7
 
 
 def test_after_a_crash_inside_an_external_tool_the_same_call_is_refused(agent, model, chat):

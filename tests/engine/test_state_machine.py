@@ -8,9 +8,9 @@ import agentkit
 from agentkit.exceptions import Conflict
 from agentkit.models import ToolExecution
 from agentkit.tasks import advance_turn
-from tests.conftest import empty_tables, person
+from tests.conftest import person
 from tests.project.desk.models import Effect
-from tests.support.helpers import age, assert_sound, at_commit, queued, recover, sweep
+from tests.support.helpers import age, assert_sound, at_commit, empty_tables, queued, recover, sweep
 from tests.support.provider import call
 
 PLAN = [

@@ -4,9 +4,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import timedelta
 from io import StringIO
+from itertools import count
 
+from django.apps import apps
+from django.core.cache import cache
 from django.core.management import call_command
-from django.db import OperationalError, connection, connections
+from django.db import OperationalError, connection, connections, transaction
 
 from agentkit.models import Conversation, Turn
 from agentkit.tasks import advance_turn
@@ -31,6 +34,16 @@ def drain():
     while ids := queued():
         for turn_id in ids:
             advance_turn(turn_id)
+
+
+def empty_tables():
+    kept = ("auth_permission", "django_content_type")
+    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)} - set(kept)
+    with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
+        for table in tables:
+            cursor.execute(f"DELETE FROM {table}")
+    queued()
+    cache.clear()
 
 
 def fresh(row):
@@ -95,12 +108,10 @@ def at_commit(number, fault):
 
     Faults: crash-before, crash-after, and the same two for a connection that drops: drop-before, drop-after.
     """
-    real, count, happened = connection.commit, 0, []
+    real, numbers, happened = connection.commit, count(1), []
 
     def commit():
-        nonlocal count
-        count += 1
-        if count != number:
+        if next(numbers) != number:
             return real()
         happened.append(fault)
         real() if fault.endswith("after") else connection.rollback()
@@ -147,3 +158,19 @@ def broken_invariants(conversation):
 def assert_sound():
     for conversation in Conversation.objects.all():
         assert list(broken_invariants(conversation)) == []
+
+
+def at_every_commit(begin, fault):
+    """Run what `begin` sends again and again, with a fault one commit later each time. Yields it, recovered."""
+    for number in count(1):
+        empty_tables()
+        turn = begin()
+        with at_commit(number, fault) as happened:
+            drain()
+        assert_sound()
+        recover()
+        assert_sound()
+        yield fresh(turn)
+        if not happened:
+            assert number > 5
+            return

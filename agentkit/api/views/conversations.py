@@ -7,7 +7,8 @@ from agentkit.api import filters, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import InSequence
 from agentkit.engine.verbs.conversations import change, delete, start
-from agentkit.models import Attachment
+from agentkit.exceptions import InvalidInput
+from agentkit.models import AgentGroup, Attachment
 
 
 class Agents(View):
@@ -29,11 +30,17 @@ class Conversations(View):
     @Operation("start_conversation", responses.ConversationOut, 201, takes=requests.NewConversation)
     def post(self, request: Any) -> Response:
         data = self.valid(requests.NewConversation, request.data)
-        agent = self.access.agent(data.pop("agent"))
+        agent: Any = self._group(data.pop("group")) if "group" in data else self.access.agent(data.pop("agent"))
         if data.get("subject") is not None:
             data["subject"] = self.access.subject(agent, data["subject"])
         conversation = start(agent, owner=request.user, tenant=self.access.tenant, **data)
         return self.one(responses.ConversationOut, conversation, 201)
+
+    def _group(self, pk: str) -> AgentGroup:
+        group = self.access.groups().filter(pk=pk).first()
+        if group is None or not self.access.may_use_all(group.all_agent_names):
+            raise InvalidInput("No such group is available to you.", field="group")
+        return group
 
 
 class ConversationDetail(View):

@@ -12,6 +12,7 @@ from agentkit.api.pagination import InSequence, OldestFirst
 from agentkit.engine.verbs.control import cancel, retry
 from agentkit.engine.verbs.sending import send
 from agentkit.engine.verbs.waiting import wait_for
+from agentkit.models import Turn
 from agentkit.streaming.encoders.base import Encoder
 from agentkit.streaming.events import Cursor
 
@@ -74,6 +75,17 @@ class TurnDetail(View):
             return await sync_to_async(view)(request, **kwargs)
 
         return long_poll
+
+
+class Tree(View):
+    @Operation("get_turn_tree", responses.WholeTreeOut)
+    def get(self, request: Any, id: str) -> Response:
+        """A turn with its descendants."""
+        turn = self.access.turns().get(pk=id)
+        children: dict[str | None, list[Turn]] = {}
+        for each in Turn.objects.filter(root_turn=turn.root_turn_id or turn.pk).order_by("created_at"):
+            children.setdefault(each.parent_turn_id, []).append(each)
+        return Response(responses.WholeTreeOut(turn, context={"children": children}).data)
 
 
 class Cancel(View):

@@ -6,7 +6,7 @@ from typing import Any
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.tools import Tool
 from agentkit.engine.transitions.executions import Result
-from agentkit.exceptions import ToolError, suggest
+from agentkit.exceptions import OutcomeUnknown, ToolError, suggest
 from agentkit.logs import report
 from agentkit.models import Snapshot, ToolExecution, db
 
@@ -24,16 +24,18 @@ class Call:
     def repeats(self, other: "Call") -> bool:
         # Validated values too, so that 10, 10.0 and "10.00" are one amount.
         return self.execution.tool_name == other.execution.tool_name and (
-            self.execution.arguments == other.execution.arguments or self.arguments == other.arguments
+            self.execution.arguments == other.execution.arguments
+            or (bool(self.arguments) and self.arguments == other.arguments)
         )
 
 
 def vet(execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
     name = execution.tool_name
-    call = Call(execution, agent.find_tool(name))
+    if name not in (offered := [spec["name"] for spec in snapshot.tools]):
+        refusal = Result.failure("unknown_tool", f"There is no tool {name!r}. {suggest(name, offered)}")
+        return Call(execution, None, refusal=refusal)
+    call = Call(execution, agent.all_tools.get(name))
     if call.tool is None:
-        if name not in (offered := [spec["name"] for spec in snapshot.tools]):
-            call.refusal = Result.failure("unknown_tool", f"There is no tool {name!r}. {suggest(name, offered)}")
         return call
     try:
         try:
@@ -54,6 +56,8 @@ def invalid_arguments(error: ValueError) -> Result:
 
 
 def failure_of(execution: ToolExecution, error: Exception) -> Result:
+    if isinstance(error, OutcomeUnknown):
+        return Result.unknown(error.code, str(error).rstrip("."))
     if isinstance(error, ToolError):
         return Result.failure(error.code, str(error))
     detail = report(error, f"Tool {execution.tool_name!r} raised, in execution {execution.pk}")

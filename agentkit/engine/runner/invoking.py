@@ -82,7 +82,7 @@ def _run_plainly(work: Work, call: Call) -> Result:
         if call.execution.effect == "external":
             return _invoke(call, context)
         return db.persist(lambda: _invoke(call, context))
-    except CRASHES:
+    except (ClaimLost, *CRASHES):
         raise
     except Exception as error:
         if call.execution.effect in executions.LASTING and db.is_transient(error):

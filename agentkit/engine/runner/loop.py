@@ -9,11 +9,12 @@ from functools import partial
 from agentkit import identity
 from agentkit.conf import settings
 from agentkit.definitions import registry
+from agentkit.definitions.agents import Agent, Directed
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.runner import asking, tools
 from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
 from agentkit.engine.runner.heartbeat import heartbeat
-from agentkit.engine.runner.work import Action, Outcome, Work, nothing
+from agentkit.engine.runner.work import Action, Outcome, Work, again, current_work, nothing
 from agentkit.engine.transitions import turns
 from agentkit.exceptions import ConfigurationError
 from agentkit.logs import report
@@ -47,8 +48,13 @@ def next_action(work: Work) -> Action | None:
         turns.fail(work.turn, "budget_seconds", f"The turn used up its {work.agent.budget.seconds} seconds.")
     elif work.actions_done and (reason := work.should_yield()):
         turns.hand_back(work.turn, reason)
+    elif work.calls:
+        return tools.begin(work)
+    elif isinstance(work.agent, Directed):
+        work.agent.direct(work)
+        return again if work.turn.status == Turn.Status.RUNNING else None
     else:
-        return tools.begin(work) if work.calls else asking.begin(work)
+        return asking.begin(work)
     return None
 
 
@@ -61,11 +67,13 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
 
     if not (claimed := db.persist(lambda: _claim(turn_id))):
         return
-    turn, claim = claimed
+    turn, claim, agent = claimed
+    work = Work(claim, agent, should_yield)
+    token = current_work.set(work)
     with heartbeat.covering(claim), suppress(ClaimLost):
         try:
             with identity.turn_context(turn):
-                drive(Work(claim, registry.agents[turn.agent_name], should_yield))
+                drive(work)
         except ClaimLost:
             logger.info("Turn %s was taken from this worker", turn_id)
         except Exception as error:
@@ -73,15 +81,17 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
             if db.is_transient(error) or isinstance(error, CRASHES):
                 raise
             db.persist(partial(_fail, claim, error, report(error, f"Turn {turn_id} failed")))
+        finally:
+            current_work.reset(token)
 
 
-def _claim(turn_id: str) -> tuple[Turn, Claim] | None:
+def _claim(turn_id: str) -> tuple[Turn, Claim, Agent] | None:
     with locked_turn(turn_id) as turn:
         if turn is None or turn.status != Turn.Status.PENDING or not turn.active:
             return None
-        if agent := registry.agents.get(turn.agent_name):
+        if agent := registry.agent_for(turn.agent_name, turn.options):
             seconds = turns.claim(turn, agent.budget.seconds)
-            return turn, Claim(turn, seconds)
+            return turn, Claim(turn, seconds), agent
         turns.await_deploy(turn, "agent", turn.agent_name)
         return None
 

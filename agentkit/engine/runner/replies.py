@@ -7,6 +7,7 @@ from typing import Any
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
 from agentkit.engine.runner.calls import Call, invalid_arguments
+from agentkit.engine.runner.claims import ClaimLost
 from agentkit.engine.runner.context import context_for
 from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import turns
@@ -45,23 +46,26 @@ def judge(work: Work, reply: Reply) -> Verdict:
     if reply.finish in ("refusal", "content_filter") or (reply.finish == "length" and not calls_of(blocks)):
         unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
         # No check has passed this text, and a raw action may hold a private tool's arguments.
-        return Verdict(unfinished, problem=_UNFINISHED[reply.finish], hidden=is_json or bool(agent.output_checks))
+        return Verdict(unfinished, problem=_UNFINISHED[reply.finish], hidden=is_json or bool(agent.all_checks))
     if is_json:
         try:
             blocks = json_actions.parse_action(text_of(blocks))
         except ValueError as error:
             problem = ("unreadable_action", "The model's reply could not be read.")
             return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
+    if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
+        problem = ("too_many_calls", f"The model asked for more than {most} tools at once (MAX_CALLS_A_REPLY).")
+        return Verdict([block for block in blocks if block["type"] != "tool_call"], problem=problem, hidden=True)
     if wanted := calls_of(blocks):
-        return Verdict(blocks, [_plan(work, block, was_cut=reply.finish == "length") for block in wanted])
+        return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])
     if not text_of(blocks).strip():
         return Verdict(blocks, problem=_UNFINISHED["empty"])
     return _judge_answer(work, blocks)
 
 
-def _plan(work: Work, block: ToolCall, *, was_cut: bool) -> Call:
+def plan_call(work: Work, block: ToolCall, *, was_cut: bool = False) -> Call:
     execution = ToolExecution(tool_call_id=block["id"][:200], tool_name=block["name"][:200])
-    tool = work.agent.find_tool(block["name"])
+    tool = work.agent.all_tools.get(block["name"])
     try:
         execution.arguments = parse_object(block["arguments"].strip() or "{}")
         call = Call(execution, tool, refusal=_CUT) if was_cut else work.vet(execution)
@@ -86,11 +90,11 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
         verdict.data = agent.output_type.dump(value)
     rejected = replace(verdict, problem=("output_rejected", "The model's answer did not pass its checks."), hidden=True)
-    for check in agent.output_checks:
+    for check in agent.all_checks:
         try:
             ruling = check(context_for(work.turn, work.turn.pk), value)
         except Exception as error:
-            if db.is_transient(error):
+            if db.is_transient(error) or isinstance(error, ClaimLost):
                 raise
             return replace(rejected, detail=report(error, "An output check raised"))
         if ruling is not True:
@@ -99,7 +103,7 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
     return verdict
 
 
-def record(work: Work, verdict: Verdict, reply: Reply, scope: str) -> None:
+def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") -> None:
     turn = work.turn
     can_repair = bool(verdict.advice) and turn.repairs < settings.MAX_REPAIRS
     repairs = turn.repairs + 1 if can_repair else 0
@@ -109,7 +113,7 @@ def record(work: Work, verdict: Verdict, reply: Reply, scope: str) -> None:
         kind=Message.Kind.TOOL_CALL if verdict.calls else Message.Kind.TEXT,
         agent_name=turn.agent_name,
         blocks=verdict.blocks,
-        provider_message_id=clean(str(reply.id))[:200],
+        provider_message_id=clean(reply_id)[:200],
         state_scope=scope if any("state" in block for block in verdict.blocks) else "",
         metadata={"sent_back" if can_repair else "unfinished": verdict.problem[0]} if verdict.problem else {},
         internal=verdict.hidden,

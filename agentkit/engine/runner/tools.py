@@ -3,10 +3,11 @@
 from functools import partial
 from itertools import takewhile
 
+from agentkit.definitions import registry
 from agentkit.engine.runner import invoking
 from agentkit.engine.runner.calls import Call
-from agentkit.engine.runner.work import Action, Work
-from agentkit.engine.transitions import executions, turns
+from agentkit.engine.runner.work import Action, Work, again
+from agentkit.engine.transitions import children, executions, turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import ToolExecution
 
@@ -20,6 +21,7 @@ _REPEAT = Result.failure(
     "The tool did not run. The same call was started earlier and may have taken effect, so a person must check.",
 )
 _NOBODY = Result.failure("no_approver", "The call needs its owner's approval, and has no owner.", status=Status.DENIED)
+_TOO_DEEP = Result.failure("budget_depth", "You can't delegate any further. Do this yourself.")
 _EXPIRED = Result.failure("approval_expired", "Nobody approved the call in time. It did not run.", status=Status.DENIED)
 
 
@@ -29,6 +31,8 @@ def screen(work: Work) -> None:
     for call in list(work.calls):
         execution = call.execution
         approval = call.tool.approval if call.tool and call.needs_approval and not execution.decided_at else None
+        if execution.is_delegated:
+            continue
         if call.refusal:
             work.finish(call, call.refusal)
         elif any(map(call.repeats, work.doubtful)):
@@ -52,6 +56,8 @@ def begin(work: Work) -> Action | None:
     elif first.execution.is_awaiting_approval:
         expiries = [call.execution.approval_expires_at for call in work.calls if not call.execution.decided_at]
         turns.park(turn, "approval", min(filter(None, expiries), default=None))
+    elif first.execution.is_delegated or (first.tool and first.tool.delegates_to):
+        return _delegate(work, list(takewhile(_is_delegation, work.calls[:allowed])))
     elif first.tool is None:
         turns.await_deploy(turn, "tool", first.execution.tool_name)
     else:
@@ -63,6 +69,27 @@ def begin(work: Work) -> Action | None:
             return partial(invoking.run_atomically, work, first)
         return partial(invoking.run, work, batch)
     return None
+
+
+def _delegate(work: Work, calls: list[Call]) -> Action | None:
+    turn, budget = work.turn, work.agent.budget
+    if children.depth_left(turn, budget) <= 0 and not calls[0].execution.is_delegated:
+        for call in calls:
+            work.finish(call, _TOO_DEEP)
+        return again
+    for call in calls:
+        if call.tool and not call.execution.is_delegated:
+            agent = registry.agents[call.tool.delegates_to]
+            executions.start(call.execution, "delegated")
+            conversation = children.open_conversation(turn.conversation, agent.name)
+            task, model = call.arguments["task"], agent.default_model(turn.model)
+            children.spawn(turn, budget, conversation, input=task, model=model, execution=call.execution)
+    turns.park(turn, "children")
+    return None
+
+
+def _is_delegation(call: Call) -> bool:
+    return call.execution.is_delegated or bool(call.tool and call.tool.delegates_to)
 
 
 def _is_concurrent(call: Call) -> bool:

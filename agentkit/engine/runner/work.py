@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
+from django.db.models import Q
+
 from agentkit.definitions.agents import Agent
-from agentkit.engine import prompt
+from agentkit.engine import prompt, snapshots, summaries
 from agentkit.engine.runner.calls import Call, vet
 from agentkit.engine.runner.claims import Claim
 from agentkit.engine.runner.context import context_for
 from agentkit.engine.transitions import executions, transcript
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
+from agentkit.providers import prices
+
+DEFAULT_WINDOW = 128_000
 
 
 class Action(Protocol):
@@ -27,6 +33,11 @@ Commit = Callable[[Outcome], Action | None]
 
 def nothing() -> None:
     """The outcome of no action."""
+
+
+def again(commit: Commit) -> Action | None:
+    """The action of having nothing slow to do."""
+    return commit(nothing)
 
 
 class Work:
@@ -53,13 +64,38 @@ class Work:
             self.turn = conversation.turns.select_related("snapshot").get(pk=self.claim.turn_id)
             self.history = prompt.history_of(self.turn)
             own = list(self.turn.tool_executions.defer("result"))
+            # A parent that delegates the same task again must not get round the refusal of repeats.
+            root = self.turn.root_turn_id
+            in_tree = ToolExecution.objects.filter(Q(turn=root) | Q(turn__root_turn=root or self.turn.pk))
+            related = (
+                list(in_tree.filter(status=ToolExecution.Status.INTERRUPTED).exclude(turn=self.turn))
+                if root or self.agent.sub_agents
+                else []
+            )
             self.model_call = self.turn.model_calls.filter(status=ModelCall.Status.RUNNING).first()
             self._seen = conversation.last_message_sequence
-        self.snapshot = self.turn.snapshot or prompt.draft_snapshot(self.agent, context_for(self.turn, self.turn.pk))
+        self.snapshot = self.turn.snapshot or snapshots.draft(self.agent, context_for(self.turn, self.turn.pk))
         self.last_call_sequence = len(own)
         self.calls = [self.vet(execution) for execution in own if execution.is_open]
-        self.doubtful = [self.vet(execution) for execution in own if _is_doubtful(execution)]
+        self.doubtful = [self.vet(execution) for execution in (*own, *related) if _is_doubtful(execution)]
+        # The first look-up imports a large package, which must not happen under a lock.
+        self._windows = {
+            model: prices.context_window(model) for model in (self.turn.model, *self.agent.fallback_models)
+        }
         self.is_stale = False
+
+    @property
+    def model(self) -> str:
+        return [self.turn.model, *self.agent.fallback_models][: self.turn.fallbacks + 1][-1]
+
+    @property
+    def context_window(self) -> int:
+        return self.turn.context_window or self.agent.context_window or self._windows[self.model] or DEFAULT_WINDOW
+
+    @property
+    def prompt_tokens(self) -> int:
+        """An estimate."""
+        return (self.snapshot.size + sum(message.size for message in self.history)) // summaries.BYTES_A_TOKEN
 
     def vet(self, execution: ToolExecution) -> Call:
         return vet(execution, self.agent, self.snapshot)
@@ -76,19 +112,14 @@ class Work:
         self.is_stale = False
 
     def _catch_up(self) -> None:
-        """Store a new snapshot, and read what others may do to a running turn: decide on its calls."""
+        """Read what others may do to a running turn: decide on its calls, and answer those that it delegated."""
         turn = self.turn
-        if turn.snapshot_id is None:
-            fields = {name: getattr(self.snapshot, name) for name in ("instructions", "tools", "tool_calling")}
-            self.snapshot, _ = turn.conversation.snapshots.get_or_create(digest=self.snapshot.digest, defaults=fields)
-            turn.write(snapshot=self.snapshot)
         if turn.conversation.last_message_sequence != self._seen:
             self.history += turn.messages.filter(sequence__gt=self._seen)
-        if awaited := [call for call in self.calls if call.execution.is_awaiting_approval]:
-            turn.refresh_from_db(fields=["timeline"])
-            for call in awaited:
+        for call in self.calls:
+            if call.execution.is_awaiting_approval or call.execution.is_delegated:
                 call.execution = turn.tool_executions.get(pk=call.execution.pk)
-            self.calls = [call for call in self.calls if call.execution.is_open]
+        self.calls = [call for call in self.calls if call.execution.is_open]
 
     def open_call(self, execution_id: str) -> Call | None:
         return next((call for call in self.calls if call.execution.pk == execution_id), None)
@@ -101,6 +132,9 @@ class Work:
         self.calls.remove(call)
         if _is_doubtful(call.execution):
             self.doubtful.append(call)
+
+
+current_work: ContextVar[Work] = ContextVar("agentkit_work")
 
 
 def _is_doubtful(execution: ToolExecution) -> bool:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from agentkit import signals
 from agentkit.definitions.approval import Approval
+from agentkit.engine import locks
 from agentkit.engine.transitions import timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Message, ToolExecution, Turn
@@ -93,12 +94,22 @@ def _record_approval(execution: ToolExecution, state: str) -> None:
         "by": "staff" if execution.approval_permission else "owner",
         "expires_at": expires_at and expires_at.isoformat(),
     }
-    timeline.record(execution.turn, {"approval": approval})
+    turn = execution.turn
+    timeline.record(turn, {"approval": approval})
+    if turn.root_turn_id:  # the owner is watching the root
+        timeline.record(locks.relative(turn, turn.root_turn_id), {"approval": approval})
+
+
+def result_of(child: Turn) -> Result:
+    if child.error:
+        message = f"The agent did not finish, and may have done part of its task. {child.error['message']}"
+        return Result.failure(child.error["code"], message)
+    return Result(Status.COMPLETED, child.output_text if child.output_data is None else child.output_data)
 
 
 def take_back(turn: Turn) -> None:
     """The turn's worker is gone. What it had started is run again, unless that could repeat an effect."""
-    for execution in turn.tool_executions.filter(status=Status.RUNNING):
+    for execution in turn.tool_executions.filter(status=Status.RUNNING).exclude(effect="delegated"):
         if execution.effect == "external":
             finish(execution, INTERRUPTED)
         else:
@@ -110,6 +121,9 @@ def close(turn: Turn) -> None:
     for execution in turn.tool_executions.open():
         if execution.started_at and execution.effect in LASTING:
             finish(execution, INTERRUPTED)
+        elif execution.is_delegated:
+            message = "The agent was stopped, because the turn ended first. It may have done part of its task."
+            finish(execution, Result.failure("stopped", message, status=Status.CANCELLED))
         else:
             message = "The tool did not run, because the turn ended first."
             finish(execution, Result.failure("not_run", message, status=Status.CANCELLED))

@@ -22,9 +22,9 @@ class Bill:
     generated: bool  # whether the model wrote anything, counted or not
 
 
-def open_call(turn: Turn, model: str, reservation: dict[str, Any] | None) -> ModelCall:
+def open_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     provider, _, name = model.partition(":")
-    bus.poke_after_commit(turn.pk)
+    _poke(turn)
     return ModelCall.objects.create(
         turn=turn,
         owner_id=turn.conversation.owner_id,
@@ -35,7 +35,7 @@ def open_call(turn: Turn, model: str, reservation: dict[str, Any] | None) -> Mod
         model=name,
         snapshot_id=turn.snapshot_id,
         last_message_sequence=turn.conversation.last_message_sequence,
-        reservation=reservation,
+        **fields,
     )
 
 
@@ -45,7 +45,7 @@ def complete(call: ModelCall, bill: Bill, finish_reason: str) -> None:
 
 def fail(call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> None:
     _close(call, bill, status=Status.FAILED, error=error, error_detail=detail)
-    bus.poke_after_commit(str(call.turn_id))
+    _poke(call.turn)
 
 
 def abandon(turn: Turn, status: Status) -> None:
@@ -63,6 +63,11 @@ def bill_late(call_id: str, turn: Turn | None, bill: Bill) -> None:
     for call in ModelCall.objects.filter(pk=call_id, status__in=abandoned, latency_ms=None):
         call.turn = turn
         _enter(call, bill, release=False)
+
+
+def _poke(turn: Turn | None) -> None:
+    for turn_id in turn.watched_as if turn else ():
+        bus.poke_after_commit(turn_id)
 
 
 def _close(call: ModelCall, bill: Bill, **fields: Any) -> None:

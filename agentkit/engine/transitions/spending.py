@@ -1,5 +1,6 @@
 """Spending caps. A call reserves the most that it could cost, and settles for what it did."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -103,7 +104,12 @@ def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) ->
 
 
 def _identity(cap: Cap, key: str) -> dict[str, Any]:
-    return {"per": cap.per, "key": key, "period": cap.period, "starts_on": cap.starts_on()}
+    return {
+        "per": cap.per,
+        "key": hashlib.sha256(key.encode()).hexdigest(),
+        "period": cap.period,
+        "starts_on": cap.starts_on(),
+    }
 
 
 def _in_ledger(cap: Cap, key: str) -> Decimal:

@@ -8,5 +8,7 @@ def record(turn: Turn, entry: dict[str, Any], **fields: Any) -> None:
     """Write a turn's fields along with a note of why. Streams and the admin's waterfall are drawn from these."""
     conversation = turn.conversation
     stamp = {"at": conversation.locked_at.isoformat(), "after": conversation.last_message_sequence}
+    if turn.claim:  # its worker's copy may lack the decisions made meanwhile
+        turn.refresh_from_db(fields=["timeline"])
     turn.write(timeline=[*turn.timeline, entry | stamp], **fields)
     bus.poke_after_commit(turn.pk)

@@ -7,6 +7,8 @@ from agentkit.streaming import bus
 
 def append(conversation: Conversation, **fields: Any) -> Message:
     conversation.write(last_message_sequence=conversation.last_message_sequence + 1)
+    if fields.get("kind") == Message.Kind.SUMMARY:
+        conversation.write(has_summaries=True)
     message = Message.objects.create(conversation=conversation, sequence=conversation.last_message_sequence, **fields)
     if message.turn_id:
         bus.poke_after_commit(message.turn_id)
@@ -15,6 +17,5 @@ def append(conversation: Conversation, **fields: Any) -> Message:
 
 def append_input(source: Turn, *, to: Turn) -> Message:
     blocks: list[Block] = [text_block(source.input)] if source.input else []
-    if source.options.get("files"):
-        blocks += [attachment.block() for attachment in source.attachments.all()]
+    blocks += source.options.get("files", [])
     return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks)

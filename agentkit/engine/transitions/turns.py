@@ -1,13 +1,13 @@
 """A turn's life. docs/architecture.md draws it."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from agentkit import signals
 from agentkit.conf import settings
-from agentkit.engine import dispatch
+from agentkit.engine import dispatch, locks
 from agentkit.engine.transitions import executions, ledger, timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Attachment, Conversation, Message, ModelCall, Turn
@@ -16,7 +16,11 @@ from agentkit.text import clean
 Status = Turn.Status
 
 _ALLOWANCES = ("steps", "repairs", "model_retries", "fallbacks", "recoveries", "resends")
+_CANCELLED = {"code": "cancelled", "message": "The turn was cancelled."}
 _DEPLOY_RECHECK = 5
+
+# Called with a turn that is ending, inside its transaction, for what must end with it.
+on_end: list[Callable[[Turn], None]] = []
 
 
 def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), **fields: Any) -> Turn:
@@ -25,7 +29,7 @@ def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), 
     for attachment in attachments:
         attachment.turn = turn
     Attachment.objects.bulk_create(attachments)
-    if not conversation.turns.active().exists():
+    if turn.sequence == 1 or not conversation.turns.active().exists():
         _activate(turn)
     return turn
 
@@ -126,7 +130,7 @@ def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text:
 
 
 def cancel(turn: Turn) -> None:
-    _end(turn, Status.CANCELLED, error={"code": "cancelled", "message": "The turn was cancelled."})
+    _end(turn, Status.CANCELLED, error=_CANCELLED)
 
 
 def give_up(turn: Turn, detail: str) -> None:
@@ -135,21 +139,40 @@ def give_up(turn: Turn, detail: str) -> None:
 
 def reopen(turn: Turn) -> None:
     cleared = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
-    fresh = {**dict.fromkeys(_ALLOWANCES, 0), "seconds_left": None, "unknown_since": None, "snapshot": None}
+    fresh = {
+        **dict.fromkeys(_ALLOWANCES, 0),
+        "seconds_left": None,
+        "unknown_since": None,
+        "context_window": None,
+        "snapshot": None,
+    }
     _move(turn, Status.PENDING, "retried", tool_calls_before=turn.tool_executions.count(), **cleared, **fresh)
     for steering in _absorbed(turn):
         _move(steering, Status.RUNNING, "absorbed", **cleared)
     _promote(turn.conversation)
 
 
-def _end(turn: Turn, status: Status, **outcome: Any) -> None:
+def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
+    for child_id in turn.children.unended().values_list("pk", flat=True):
+        _end(locks.relative(turn, child_id), Status.CANCELLED, tell_parent=False, error=_CANCELLED)
     executions.close(turn)
     ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)
     now, reason = turn.conversation.locked_at, outcome.get("error", {}).get("code", "")
     for each in (turn, *_absorbed(turn)):
         _move(each, status, reason, active=None, claim="", deadline_at=None, completed_at=now, **outcome)
         announce(signals.turn_finished, turn=each)
+    for hook in on_end:
+        hook(turn)
+    if turn.parent_turn_id and tell_parent:
+        _report(turn, locks.relative(turn, turn.parent_turn_id))
     _promote(turn.conversation)
+
+
+def _report(child: Turn, parent: Turn) -> None:
+    if child.parent_tool_execution_id:
+        for execution in parent.tool_executions.open().filter(pk=child.parent_tool_execution_id):
+            executions.finish(execution, executions.result_of(child))
+    wake(parent)
 
 
 def _absorbed(turn: Turn) -> list[Turn]:

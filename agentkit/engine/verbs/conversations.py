@@ -10,11 +10,11 @@ from agentkit.engine.locks import lock_conversation
 from agentkit.engine.transitions import transcript
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput
-from agentkit.models import Conversation, Message, db
+from agentkit.models import AgentGroup, Conversation, Message, db
 
 
 def start(
-    agent: Agent | str,
+    agent: Agent | AgentGroup | str,
     *,
     owner: Any = None,
     subject: Model | None = None,
@@ -23,13 +23,14 @@ def start(
     model: str = "",
     metadata: Mapping[str, Any] | None = None,
 ) -> Conversation:
-    """Begin a conversation with a registered agent."""
+    """Begin a conversation with a registered agent, or with a group."""
     if subject is not None and not (isinstance(subject, Model) and subject.pk is not None):
         raise InvalidInput(f"The subject must be a saved model instance, not {subject!r}.", field="subject")
     if owner is not None and getattr(owner, "pk", None) is None:
         raise InvalidInput(f"The owner must be a saved user or None, not {owner!r}.", field="owner")
     conversation = Conversation(
-        agent_name=get_agent(agent).name,
+        agent_name=agent.pk if isinstance(agent, AgentGroup) else get_agent(agent).name,
+        group=agent if isinstance(agent, AgentGroup) else None,
         owner=owner,
         tenant=inputs.text(tenant, "tenant", 200),
         title=inputs.text(title, "title", 255),

@@ -1,6 +1,5 @@
 """Files sent with a turn. What a file is comes from its bytes, never from its name or its declared type."""
 
-import codecs
 import os
 import re
 import secrets
@@ -16,7 +15,7 @@ from django.core.files.base import ContentFile
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
 from agentkit.models import Attachment
-from agentkit.text import clean
+from agentkit.text import clean, decode
 
 Source = Path | IO[Any] | File  # type: ignore[type-arg]
 
@@ -27,7 +26,6 @@ _SIGNATURES = {
     "image/webp": rb"RIFF....WEBP",
     "application/pdf": rb"(\xef\xbb\xbf)?\s{0,64}%PDF-",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 @dataclass(frozen=True)
@@ -69,16 +67,6 @@ def _read(source: Source) -> Upload:
     if len(text) > settings.MAX_INPUT_CHARS:
         raise InvalidInput(f"{name!r} is over {settings.MAX_INPUT_CHARS} characters (MAX_INPUT_CHARS).", field="files")
     return Upload(name, "text/plain", text.encode())
-
-
-def decode(data: bytes) -> str | None:
-    """Text as editors save it: UTF-8, UTF-16 with its mark, or Windows-1252."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_wide else ["utf-8-sig", "cp1252"]:
-        with suppress(UnicodeDecodeError):
-            text = data.decode(encoding)
-            return None if _CONTROL.search(text) else text
-    return None
 
 
 @contextmanager

@@ -31,13 +31,14 @@ def model(value: object) -> str:
     return checked
 
 
-def metadata(value: object) -> dict[str, Any]:
+def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
-        raise InvalidInput("The metadata must be an object.", field="metadata")
+        raise InvalidInput(f"The {field} must be an object.", field=field)
     try:
         data = dict(jsonable(value or {}, depth=MAX_DEPTH))
     except ValueError as error:
-        reason = f"The metadata must be JSON, at most {MAX_DEPTH} levels deep, but {error}."
-        raise InvalidInput(reason, field="metadata") from error
-    text(dumps(data), "metadata", settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
+        raise InvalidInput(
+            f"The {field} must be JSON, at most {MAX_DEPTH} levels deep, but {error}.", field=field
+        ) from error
+    text(dumps(data), field, settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
     return data

@@ -1,6 +1,6 @@
 import hashlib
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
@@ -9,7 +9,7 @@ from agentkit.engine.transitions import spending, turns
 from agentkit.engine.verbs import files as file_input
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, IdempotencyMismatch, InvalidInput, LimitExceeded, suggest
-from agentkit.models import Conversation, Turn, db
+from agentkit.models import AgentGroup, Conversation, Turn, db
 from agentkit.providers import catalog
 
 IfBusy = Literal["queue", "reject", "interrupt", "steer"]
@@ -30,8 +30,7 @@ def send(
         raise InvalidInput(f"if_busy can't be {if_busy!r}. {suggest(if_busy, get_args(IfBusy))}", field="if_busy")
     uploads = file_input.read(files)
     input = inputs.message_text(input, "input", may_be_blank=bool(uploads))
-    options = {"if_busy": if_busy, "ledger": inputs.text(ledger, "ledger", 200), "files": len(uploads)}
-    agent = get_agent(conversation.agent_name)
+    options: dict[str, Any] = {"if_busy": if_busy, "ledger": inputs.text(ledger, "ledger", 200)}
     key = request = ""
     if idempotency_key:
         key = _digest(inputs.text(idempotency_key, "idempotency_key", 255))
@@ -39,23 +38,38 @@ def send(
 
     with file_input.stored(uploads) as attachments, db.atomic():
         locked = lock_conversation(conversation.pk)
+        if locked.parent_id:
+            raise Conflict("A child's conversation takes turns only from its parent.")
         if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):
             if earlier.request_digest != request:
                 raise IdempotencyMismatch("This idempotency key was already used for a different request.")
             return earlier
-        model = inputs.model(model) or locked.model or agent.default_model()
-        spending.check_room(locked, model, catalog.settings_for(model, agent.model_settings).get("max_tokens"))
+        model = inputs.model(model) or locked.model
+        if locked.is_of_group:
+            options["definition"], max_tokens = _group_of(locked).definition(), None
+        else:
+            agent = get_agent(locked.agent_name)
+            model = model or agent.default_model()
+            max_tokens = catalog.settings_for(model, agent.model_settings).get("max_tokens")
+        options["files"] = [attachment.block() for attachment in attachments]
+        spending.check_room(locked, model, max_tokens)
         _make_way(locked, if_busy)
         return turns.enqueue(
             locked,
             attachments,
-            agent_name=agent.name,
+            agent_name=locked.agent_name,
             input=input,
             model=model,
             options={name: value for name, value in options.items() if value},
             idempotency_digest=key or None,
             request_digest=request,
         )
+
+
+def _group_of(conversation: Conversation) -> AgentGroup:
+    if conversation.group is None:
+        raise Conflict("This conversation's group has been deleted.", code="group_deleted")
+    return conversation.group
 
 
 def _make_way(conversation: Conversation, if_busy: IfBusy) -> None:

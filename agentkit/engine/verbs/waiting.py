@@ -12,7 +12,7 @@ from agentkit.engine.sweep import Sweep
 from agentkit.engine.verbs.conversations import start
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import InTransaction, InvalidInput
-from agentkit.models import Conversation, Turn, db
+from agentkit.models import AgentGroup, Conversation, Turn, db
 
 _OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
 
@@ -29,7 +29,7 @@ def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
     return turn
 
 
-def run(target: Agent | str | Conversation, input: str, **options: Any) -> Turn:
+def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: Any) -> Turn:
     """Send a turn and drive it here, with no broker. Takes the options of `start` and of `send`."""
     refuse_in_transaction("run")
     of_conversation = {name: options.pop(name) for name in _OF_CONVERSATION if name in options}
@@ -50,9 +50,11 @@ def finish(turn: Turn) -> Turn:
             turn, is_settled = look_at(turn.pk)
             if is_settled:
                 return turn
-            ahead = Turn.objects.active().filter(conversation=turn.conversation_id, sequence__lte=turn.sequence)
-            if pending := ahead.filter(status=Turn.Status.PENDING).first():
+            own = Turn.objects.filter(conversation=turn.conversation_id, sequence__lte=turn.sequence).active()
+            ahead = own | Turn.objects.filter(root_turn__in=own).active()
+            if pending := ahead.filter(status=Turn.Status.PENDING).order_by("created_at").first():
                 advance(pending.pk)
+                idle = pauses(None)
                 continue
             # It is waiting for a time, or running elsewhere. No worker may be there to sweep it.
             sweep = Sweep()

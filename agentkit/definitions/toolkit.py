@@ -1,0 +1,24 @@
+from collections.abc import Sequence
+from typing import Any
+
+from agentkit.definitions.context import ToolContext
+from agentkit.definitions.tools import Tool
+
+
+class Toolkit:
+    """Something added to an agent as a whole: tools, parts of its prompt, and a check on its answers."""
+
+    tools: Sequence[Tool[..., Any]] = ()
+    # If it checks answers, they are not streamed.
+    checks_output = False
+
+    def instructions(self, context: ToolContext) -> str:
+        """Text that speaks with the system's authority. Read once a turn."""
+        return ""
+
+    def notes(self, context: ToolContext) -> str:
+        """Text that users or models had a hand in, so it is shown with a user's authority. Read once a turn."""
+        return ""
+
+    def check(self, context: ToolContext, output: Any) -> bool | str:
+        return True

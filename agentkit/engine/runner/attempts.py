@@ -1,0 +1,123 @@
+"""One attempt at a model call, and what follows when it fails."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from agentkit.conf import settings
+from agentkit.engine import prompt, summaries
+from agentkit.engine.locks import locked_turn
+from agentkit.engine.runner.claims import ClaimLost
+from agentkit.engine.runner.work import Action, Commit, Outcome, Work
+from agentkit.engine.transitions import ledger, turns
+from agentkit.exceptions import ConfigurationError, ModelError
+from agentkit.models import ModelCall, db
+from agentkit.providers import Reply, Request, catalog, errors, prices
+from agentkit.providers.exchange import Exchange
+from agentkit.streaming.drafts import DraftWriter
+
+LONGEST_WAIT = 3600
+SMALLEST_WINDOW = 500
+
+
+class Attempt:
+    """`interpret` reads the reply outside any transaction, and returns what records it."""
+
+    def __init__(
+        self,
+        work: Work,
+        call_id: str,
+        model: str,
+        request: Request,
+        interpret: Callable[[Reply], Outcome],
+        *,
+        is_shown: bool,
+    ) -> None:
+        self.work, self.call_id, self.model, self.request, self.interpret = work, call_id, model, request, interpret
+        self.is_shown = is_shown
+        self.reply = Reply()
+        self.generated = False
+        self.draft = DraftWriter(call_id, work.turn.watched_as)
+
+    def __call__(self, commit: Commit) -> Action | None:
+        began = time.monotonic()
+        failure = None
+        try:
+            self._send()
+        except (ModelError, ConfigurationError) as error:
+            failure = error
+        usage, latency_ms = self.reply.usage, round((time.monotonic() - began) * 1000)
+        cost = prices.cost(self.model, usage) if usage else None
+        bill = ledger.Bill(usage, cost, latency_ms, generated=self.generated or not failure)
+        try:
+            if failure:
+                return commit(partial(self._record_failure, bill, failure))
+            return commit(partial(self._record_reply, bill, self.interpret(self.reply)))
+        except ClaimLost:
+            db.persist(partial(self._bill_late, bill))
+            raise
+
+    def _send(self) -> None:
+        claim = self.work.claim
+        request = replace(self.request, messages=db.persist(lambda: prompt.with_files(self.request.messages)))
+        exchange = Exchange(catalog.get_provider(self.model.partition(":")[0]), self._emit)
+        self.reply = exchange.reply
+        db.release()
+        claim.on_loss = exchange.abort
+        try:
+            with self.draft:
+                exchange.perform(request, seconds=claim.seconds_left)
+        finally:
+            claim.on_loss = None
+
+    def _emit(self, channel: str, text: str) -> None:
+        self.generated = True
+        if text and self.is_shown:
+            self.draft.add(channel, text)
+
+    def _take_call(self) -> ModelCall | None:
+        """None if a commit whose acknowledgement was lost has already recorded this attempt."""
+        call = self.work.model_call
+        if call is None or call.pk != self.call_id:
+            return None
+        self.work.model_call = None
+        return call
+
+    def _record_reply(self, bill: ledger.Bill, outcome: Outcome) -> None:
+        if call := self._take_call():
+            ledger.complete(call, bill, self.reply.finish or "")
+            outcome()
+
+    def _record_failure(self, bill: ledger.Bill, error: ModelError | ConfigurationError) -> None:
+        if not (call := self._take_call()):
+            return
+        work, turn = self.work, self.work.turn
+        message = str(error)
+        if isinstance(error, ModelError):
+            message = errors.MESSAGES.get(error.code, errors.MESSAGES[ModelError.code])
+        ledger.fail(call, bill, {"code": error.code, "message": message}, str(error))
+
+        smaller = int(min(work.prompt_tokens, work.context_window) * 0.6)
+        if work.claim.seconds_left <= 0:
+            return  # the loop names the real cause
+        if isinstance(error, ModelError) and error.transient and turn.model_retries < settings.MODEL_RETRIES:
+            backoff = 2**turn.model_retries * random.uniform(1, 1.25)
+            work.retry_in = min(backoff if error.retry_after is None else error.retry_after, LONGEST_WAIT)
+            turn.write(model_retries=turn.model_retries + 1)
+        elif error.code == "context_overflow" and self._can_shrink_to(smaller):
+            turn.write(context_window=smaller)
+        elif turn.fallbacks < len(work.agent.fallback_models) and error.code != "content_filter":
+            turn.write(fallbacks=turn.fallbacks + 1, model_retries=0, context_window=None)
+        else:
+            turns.fail(turn, error.code, message, str(error))
+
+    def _can_shrink_to(self, window: int) -> bool:
+        # However short the history looks, one summary is worth a try. After that, only while it can matter.
+        is_worth_it = window >= SMALLEST_WINDOW or self.work.turn.context_window is None
+        return is_worth_it and summaries.plan(self.work.history, self.work.turn, window) is not None
+
+    def _bill_late(self, bill: ledger.Bill) -> None:
+        with locked_turn(self.work.claim.turn_id) as turn:
+            ledger.bill_late(self.call_id, turn, bill)

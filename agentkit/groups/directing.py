@@ -1,0 +1,86 @@
+"""What a group's turn does in place of asking a model: record what was said, then have the next one speak."""
+
+from collections.abc import Sequence
+
+from agentkit.blocks import text_block
+from agentkit.definitions import registry
+from agentkit.engine.runner.work import Work
+from agentkit.engine.transitions import children, turns
+from agentkit.groups.manager import Finish, Manager, Speak
+from agentkit.groups.meeting import Meeting, Speech, render
+from agentkit.models import Conversation, Message, Turn
+
+
+def direct(manager: Manager, work: Work) -> None:
+    turn, budget = work.turn, work.agent.budget
+    toolkits = filter(None, map(manager.toolkit_for, [manager.agent, *manager.members]))
+    meeting = Meeting(turn, [tool.name for toolkit in toolkits for tool in toolkit.tools if tool.terminal])
+    speeches = meeting.speeches
+    _copy_into_transcript(work, speeches)
+    if not all(speech.turn.has_ended for speech in speeches):
+        turns.park(turn, "children")
+        return
+    for speech in speeches:
+        if speech.error and not manager.tolerates_failure_of(speech.agent):
+            turns.fail(turn, speech.error["code"], f"{speech.agent} did not finish. {speech.error['message']}")
+            return
+
+    move = manager.next(meeting)
+    if isinstance(move, Finish):
+        last = next((speech for speech in reversed(speeches) if _words(speech)), None)
+        turns.complete(turn, _words(last) if last else "", last.turn.output_data if last and not last.choice else None)
+        return
+    speakers = [move] if isinstance(move, Speak) else move
+    if unknown := [speak.agent for speak in speakers if speak.agent not in registry.agents]:
+        turns.await_deploy(turn, "agent", unknown[0])
+    elif turn.steps >= budget.steps:
+        turns.fail(turn, "budget_steps", f"The turn used up its {budget.steps} steps.")
+    elif children.depth_left(turn, budget) <= 0:
+        turns.fail(turn, "budget_depth", "A group needs a depth of at least 1, since each speech is a child turn.")
+    else:
+        position = turn.children.count()
+        for offset, speak in enumerate(speakers):
+            _give_the_floor(work, meeting, speak, position + offset, is_alone=len(speakers) == 1)
+        turns.note_progress(turn, steps=turn.steps + 1)
+        turns.park(turn, "children")
+
+
+def _words(speech: Speech) -> str:
+    return "" if speech.error else speech.text or (speech.choice or {}).get("say", "")
+
+
+def _copy_into_transcript(work: Work, speeches: Sequence[Speech]) -> None:
+    copied = {message.metadata.get("speech") for message in work.history}
+    for speech in speeches:
+        if speech.turn.has_ended and speech.turn.pk not in copied and _words(speech):
+            blocks, metadata = [text_block(_words(speech))], {"speech": speech.turn.pk}
+            work.append(role=Message.Role.ASSISTANT, agent_name=speech.agent, blocks=blocks, metadata=metadata)
+
+
+def _give_the_floor(work: Work, meeting: Meeting, speak: Speak, position: int, *, is_alone: bool) -> Turn:
+    turn = work.turn
+    # In the background a speaker starts afresh each time: what it should remember is in memory.
+    conversation = None if meeting.is_background else meeting.conversation_of(speak.agent)
+    conversation = conversation or children.open_conversation(turn.conversation, speak.agent)
+    unheard = [] if meeting.is_background else _unheard(meeting, conversation)
+    text, files = render([message for message in unheard if message.agent_name != speak.agent])
+    if any(message.internal for message in unheard) or (meeting.is_background and meeting.has_internal_messages()):
+        conversation.write(internal=True)
+    return children.spawn(
+        turn,
+        work.agent.budget,
+        conversation,
+        input="\n\n".join(filter(str.strip, [text, speak.cue])) or ("" if files else "It is your turn."),
+        model=turn.model or registry.agents[speak.agent].default_model(),
+        definition={**meeting.definition, "speaker": speak.agent},
+        files=files,
+        position=position,
+        attempt=meeting.attempt,
+        heard=turn.conversation.last_message_sequence,
+        speaks=is_alone,
+    )
+
+
+def _unheard(meeting: Meeting, conversation: Conversation) -> list[Message]:
+    previous = conversation.turns.last()
+    return meeting.transcript(after=previous.options["heard"] if previous else 0)

@@ -1,0 +1,100 @@
+"""One turn of a group, as its manager sees it. Everything here is read from rows, under the conversation's lock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from agentkit.blocks import Block
+from agentkit.engine.transitions import children, turns
+from agentkit.models import Conversation, GroupState, Message, ToolExecution, Turn
+from agentkit.text import dumps
+
+
+@dataclass(frozen=True)
+class Speech:
+    agent: str
+    text: str
+    choice: dict[str, Any] | None
+    error: dict[str, str] | None
+    turn: Turn
+
+
+class Meeting:
+    def __init__(self, turn: Turn, choice_tools: Sequence[str]) -> None:
+        self.turn, self._choice_tools = turn, choice_tools
+        self.definition = turn.options["definition"]
+        self.attempt = sum(entry.get("reason") == "retried" for entry in turn.timeline)
+
+    @property
+    def is_background(self) -> bool:
+        return self.turn.conversation.parent_id is not None
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        """The one that holds the group's transcript."""
+        own = self.turn.conversation
+        if own.parent is not None:
+            own.parent.locked_at = own.locked_at
+        return own.parent or own
+
+    @cached_property
+    def state(self) -> GroupState:
+        return GroupState.objects.get_or_create(conversation=self.conversation)[0]
+
+    @cached_property
+    def speeches(self) -> list[Speech]:
+        """This turn's, in order. One that failed before the turn was retried is left out, so it is made again."""
+        spoken = [child for child in self.turn.children.all() if "position" in child.options]
+        spoken = [child for child in spoken if not child.error or child.options["attempt"] == self.attempt]
+        chosen = ToolExecution.objects.filter(turn__in=spoken, tool_name__in=self._choice_tools, status="completed")
+        choices = dict(chosen.values_list("turn", "result"))
+        return [
+            Speech(
+                child.agent_name,
+                "" if child.pk in choices else child.output_text,
+                choices.get(child.pk),
+                child.error,
+                child,
+            )
+            for child in sorted(spoken, key=lambda child: child.options["position"])
+        ]
+
+    def transcript(self, *, after: int = 0) -> list[Message]:
+        return list(self.conversation.messages.filter(sequence__gt=after))
+
+    def has_internal_messages(self) -> bool:
+        return self.conversation.messages.filter(internal=True).exists()
+
+    def conversation_of(self, agent: str) -> Conversation | None:
+        """Each speaker keeps one of its own, with its tools' traffic, and is told there what others have said."""
+        if found := self.conversation.children.filter(agent_name=agent).first():
+            found.locked_at = self.conversation.locked_at
+        return found
+
+    def last_speaker(self) -> str | None:
+        """Whoever spoke last before this turn."""
+        earlier = Turn.objects.filter(parent_turn__conversation=self.conversation, status=Turn.Status.COMPLETED)
+        last = earlier.exclude(parent_turn=self.turn).order_by("parent_turn__sequence", "created_at").last()
+        return last.agent_name if last else None
+
+    def run_in_background(self) -> None:
+        """Have the manager asked again, in a root turn that delays nobody. Such turns run one at a time."""
+        name = self.turn.agent_name
+        background = self.conversation_of(name) or children.open_conversation(self.conversation, name)
+        if not background.turns.queued().exists():  # one that has yet to start will read this too
+            options = {name: value for name, value in self.turn.options.items() if name in ("definition", "ledger")}
+            fields = {"agent_name": name, "model": self.turn.model, "options": options}
+            turns.enqueue(background, input="Update memory.", **fields)
+
+
+def render(messages: Sequence[Message], *, quoted: bool = False) -> tuple[str, list[Block]]:
+    """Messages as one piece of user input, and their files. Each is quoted, so that none can pose as another's."""
+    files = [block for message in messages for block in message.content if block["type"] == "file"]
+    if not quoted and len(messages) == 1 and messages[0].role == Message.Role.USER:
+        return messages[0].text, list(files)
+    lines = [
+        dumps({"from_agent": m.agent_name, "text": m.text} if m.role != Message.Role.USER else {"from_user": m.text})
+        for m in messages
+    ]
+    return "\n".join(lines), list(files)

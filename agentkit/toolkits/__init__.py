@@ -1,0 +1,10 @@
+"""Things to give an agent. They use the engine's seams, and the engine doesn't know them."""
+
+from agentkit.definitions.toolkit import Toolkit
+from agentkit.toolkits.board import TaskBoard
+from agentkit.toolkits.board_state import BoardState, Task
+from agentkit.toolkits.board_tools import BoardTools
+from agentkit.toolkits.memory import Block, Memory
+from agentkit.toolkits.memory_tools import MemoryTools
+
+__all__ = ["Block", "BoardState", "BoardTools", "Memory", "MemoryTools", "Task", "TaskBoard", "Toolkit"]

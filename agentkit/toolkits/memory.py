@@ -1,0 +1,156 @@
+"""Labelled blocks of text that outlast a turn. Each edit holds its block's row, so none is lost."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import IntegrityError
+
+from agentkit.conf import settings
+from agentkit.engine.locks import for_update
+from agentkit.engine.verbs import inputs
+from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, NotAllowed, suggest
+from agentkit.models import AgentGroup, Conversation, MemoryBlock, db
+from agentkit.text import dumps, jsonable
+from agentkit.toolkits.base import scope_digest
+
+DEFAULT_LIMIT = 5000
+LARGEST_LIMIT = 100_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block as it is first made."""
+
+    label: str
+    value: str = ""
+    description: str = ""
+    limit: int = DEFAULT_LIMIT
+    read_only: bool = False
+
+    def __post_init__(self) -> None:
+        if not inputs.text(self.label, "label", 100).strip():
+            raise InvalidInput("The label is empty.", field="label")
+        if not (type(self.limit) is int and 0 < self.limit <= LARGEST_LIMIT):
+            raise InvalidInput(f"The limit must be from 1 to {LARGEST_LIMIT}, not {self.limit!r}.", field="limit")
+        for name, limit in {"label": 100, "value": self.limit, "description": 2000}.items():
+            object.__setattr__(self, name, inputs.text(getattr(self, name), name, limit))
+
+
+class Memory:
+    """The blocks of one owner, conversation or group. With none of those, the tenant's own."""
+
+    def __init__(
+        self,
+        *,
+        owner: Any = None,
+        tenant: str = "",
+        conversation: Conversation | None = None,
+        group: AgentGroup | None = None,
+    ) -> None:
+        owner_id = getattr(owner, "pk", owner)
+        if conversation:
+            owner_id, tenant = conversation.owner_id, conversation.tenant
+        elif group:
+            owner_id, tenant = group.created_by_id, group.tenant
+        self._fields = {"owner_id": owner_id, "tenant": tenant, "conversation": conversation, "group": group}
+        self.scope = scope_digest(owner_id, tenant, conversation, group)
+
+    def blocks(self) -> list[MemoryBlock]:
+        return list(MemoryBlock.objects.filter(scope=self.scope))
+
+    def block(self, label: str) -> MemoryBlock:
+        return find(self.blocks(), label)
+
+    def _row(self, label: str) -> MemoryBlock | None:
+        return MemoryBlock.objects.filter(scope=self.scope, label=inputs.text(label, "label", 100)).first()
+
+    def create(self, block: Block, **fields: Any) -> MemoryBlock:
+        if MemoryBlock.objects.filter(scope=self.scope).count() >= settings.MAX_MEMORY_BLOCKS:
+            raise LimitExceeded(f"Memory already has {settings.MAX_MEMORY_BLOCKS} blocks (MAX_MEMORY_BLOCKS).")
+        try:
+            with db.atomic():
+                return MemoryBlock.objects.create(scope=self.scope, **self._fields, **vars(block), **fields)
+        except IntegrityError as error:
+            raise Conflict(f"There is already a block labelled {block.label!r}.") from error
+
+    def append(self, label: str, text: str) -> MemoryBlock:
+        return append(self.block(label), text)
+
+    def replace(self, label: str, old: str, new: str) -> MemoryBlock:
+        return replace(self.block(label), old, new)
+
+    def rewrite(self, label: str, value: str, *, version: int | None = None) -> MemoryBlock:
+        return change(self.block(label), value=value, version=version)
+
+    def get(self, key: str) -> Any:
+        return value_of(block) if (block := self._row(key)) else None
+
+    def set(self, key: str, value: Any) -> MemoryBlock:
+        """Store any JSON value. A key that is the label of a block of text is refused: edit that one."""
+        try:
+            text = dumps(jsonable(value))
+        except ValueError as error:
+            raise InvalidInput(f"The value must be JSON, but {error}.", field="value") from error
+        if self._row(key) is None:
+            try:
+                return self.create(Block(key, text), is_plain=True)
+            except Conflict:
+                pass  # someone else has just set it
+        return _edit(self.block(key), lambda _: text, is_plain=True)
+
+    def delete(self, label: str) -> None:
+        if block := self._row(label):
+            block.delete()
+
+
+def find(blocks: list[MemoryBlock], label: str) -> MemoryBlock:
+    by_label = {block.label: block for block in reversed(blocks)}
+    if label not in by_label:
+        raise InvalidInput(f"There is no block labelled {label!r}. {suggest(label, by_label)}", field="label")
+    return by_label[label]
+
+
+def value_of(block: MemoryBlock) -> Any:
+    return json.loads(block.value) if block.is_plain else block.value
+
+
+def append(block: MemoryBlock, text: str) -> MemoryBlock:
+    return _edit(block, lambda row: f"{row.value}\n{text}" if row.value else text)
+
+
+def replace(block: MemoryBlock, old: str, new: str) -> MemoryBlock:
+    def replaced(row: MemoryBlock) -> str:
+        if not old or (count := row.value.count(old)) != 1:
+            raise Conflict(f"The text to replace must occur once, not {count if old else 0} times, in: {row.value}")
+        return row.value.replace(old, new)
+
+    return _edit(block, replaced)
+
+
+def change(block: MemoryBlock, *, version: int | None = None, **fields: Any) -> MemoryBlock:
+    """With the `version` that was read, it refuses to overwrite an edit made since."""
+
+    def rewritten(row: MemoryBlock) -> str:
+        if version is not None and version != row.version:
+            raise Conflict(f"The block has changed. It is now version {row.version}: {row.value}", code="changed")
+        return str(fields.get("value", row.value))
+
+    others = {name: value for name, value in fields.items() if name != "value"}
+    return _edit(block, rewritten, is_plain=block.is_plain and "value" not in fields, **others)
+
+
+def _edit(
+    block: MemoryBlock, value_from: Callable[[MemoryBlock], str], *, is_plain: bool = False, **fields: Any
+) -> MemoryBlock:
+    with db.atomic():
+        row = for_update(MemoryBlock.objects.all()).get(pk=block.pk)
+        if row.read_only:
+            raise NotAllowed(f"The block {row.label!r} is read-only.")
+        if row.is_plain != is_plain:
+            kind = "a key, which is changed by setting it" if row.is_plain else "a block of text, which can't be set"
+            raise Conflict(f"{row.label!r} is {kind}.")
+        checked = Block(row.label, value_from(row), **{"description": row.description, "limit": row.limit, **fields})
+        row.write(**vars(checked), version=row.version + 1)
+    return row

@@ -1,0 +1,68 @@
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import agentkit
+from agentkit import Approval
+from agentkit.toolkits.mcp import MCPServer
+from tests.support.helpers import drain, eventually, statuses
+from tests.support.provider import call
+
+COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+
+
+def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat, owner):
+    with closing(MCPServer(command=COMMAND)) as server:
+        agent(*server.tools("add", "balk", effect="read"), server.tool("die", approval=Approval()))
+        model.will(
+            [
+                call("add", a=1, b=2),
+                call("add", a="x"),
+                call("balk"),
+                call("not_allowed"),
+                call("die"),
+                call("add", a=2, b=2),
+            ]
+        )
+        turn = agentkit.run(chat, "hi")
+        agentkit.approve(turn.tool_executions.get(tool_name="die"), by=owner)
+        drain()
+
+    offered = model.prompts[0].body["tools"][0]["function"]
+    assert (model.prompts[0].tools, offered["description"], offered["parameters"]["required"]) == (
+        ["add", "balk", "die"],
+        "Add two numbers.",
+        ["a", "b"],
+    )
+    assert [(each.error or {}).get("code") or each.result for each in turn.tool_executions.all()] == [
+        "3",
+        "invalid_arguments",
+        "tool_error",
+        "unknown_tool",
+        "outcome_unknown",
+        "4",  # from a server started afresh
+    ]
+
+
+def test_over_http_and_a_dead_server_is_a_tool_error(agent, model):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def is_up():
+        with socket.socket() as attempt:
+            return attempt.connect_ex(("127.0.0.1", port)) == 0
+
+    model.works_through(call("add", a=1, b=2), "ok")
+    with closing(MCPServer(f"http://127.0.0.1:{port}/mcp", timeout=20)) as server:
+        bot = agent(server.tool("add"))
+        assert statuses(agentkit.run(bot, "before it starts")) == ["failed"]
+        with subprocess.Popen([*COMMAND, str(port)]) as process:
+            try:
+                eventually(is_up, 60)
+                assert agentkit.run(bot, "hi").tool_executions.get().result == "3"
+            finally:
+                process.kill()
+        assert statuses(agentkit.run(bot, "after it died")) == ["failed"]
+    assert "can't be reached" in model.prompts[-1].results[0]
