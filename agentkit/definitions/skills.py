@@ -59,7 +59,7 @@ def _split(text: str, path: Path) -> tuple[dict[str, str], str]:
     except yaml.YAMLError as error:
         # People write "description: Use when: ...", which YAML forbids but which has only one reading.
         pairs = [
-            re.fullmatch(r"([\w-]+):[ \t]*([^\"'\[{|>].*)", line) for line in match[1].splitlines() if line.strip()
+            re.fullmatch(r"([\w-]+):[ \t]*+([^\"'\[{|>].*)", line) for line in match[1].splitlines() if line.strip()
         ]
         if not all(pairs):
             raise ConfigurationError(f"The front matter of {path} is not valid YAML: {error}") from error

@@ -2,6 +2,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 import docstring_parser
@@ -82,9 +83,13 @@ class Tool(Generic[P, R]):
         names = _named_by(self.approval.when)
         return bool(self.approval.when(**(arguments if names is None else {n: arguments.get(n) for n in names})))
 
+    @cached_property
+    def _takes_context(self) -> bool:
+        return takes_context(self.function)
+
     def invoke(self, context: ToolContext, arguments: Mapping[str, Any]) -> object:
         function: Callable[..., object] = self.function
-        value = function(context, **arguments) if takes_context(function) else function(**arguments)
+        value = function(context, **arguments) if self._takes_context else function(**arguments)
         return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
 
 

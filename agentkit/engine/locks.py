@@ -1,14 +1,18 @@
-"""The lock order: the root conversation, then turns, then spending counters."""
+"""The lock order: the root conversation, then turns, then spending counters.
+
+A whole tree has one lock, its root's row, so parents and children can never deadlock.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import CharField, Model, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from agentkit.models import Conversation, Turn, db
 from agentkit.models.fields import DatabaseNow
+from agentkit.models.prepared import Prepared
 
 M = TypeVar("M", bound=Model)
 
@@ -21,32 +25,43 @@ def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
     )
 
 
-def lock_conversation(conversation_id: str, *, skip_locked: bool = False) -> Conversation:
-    return _lock(Conversation.objects.filter(pk=conversation_id), skip_locked=skip_locked)
-
-
-def _lock(one: QuerySet[Conversation], *, skip_locked: bool) -> Conversation:
-    """A whole tree has one lock, its root's row, so that parents and children can never deadlock."""
-    rows = for_update(Conversation.objects.all(), skip_locked=skip_locked)
+def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> QuerySet[Any]:
     top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField())))
-    root = rows.annotate(now=DatabaseNow(), wanted=Subquery(one.values("id"))).get(pk=top)
-    conversation = root if root.pk == root.wanted else one.get()
-    conversation.locked_at = root.now
+    return for_update(Conversation.objects.filter(pk=top), skip_locked=skip_locked).annotate(locked_at=DatabaseNow())
+
+
+def _for_turn(*, skip: bool) -> tuple[Prepared[Conversation], Prepared[Turn]]:
+    return (
+        Prepared(Conversation, lambda pk: _root_of(Conversation.objects.filter(turns=pk), skip_locked=skip)),
+        Prepared(Turn, lambda pk: for_update(Turn.objects.filter(pk=pk), skip_locked=skip)),
+    )
+
+
+_ROOT = Prepared(Conversation, lambda pk: _root_of(Conversation.objects.filter(pk=pk)))
+_FOR_TURN = {skip: _for_turn(skip=skip) for skip in (False, True)}
+
+
+def lock_conversation(conversation_id: str) -> Conversation:
+    for root in _ROOT.instances(conversation_id):
+        return _beneath(root, conversation_id)
+    raise Conversation.DoesNotExist(f"Conversation {conversation_id} has been deleted.")
+
+
+def _beneath(root: Conversation, conversation_id: str) -> Conversation:
+    conversation = root if root.pk == conversation_id else Conversation.objects.get(pk=conversation_id)
+    conversation.locked_at = root.locked_at
     return conversation
 
 
 @contextmanager
 def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | None]:
     """A transaction that holds a turn and its conversation. None if it was deleted, or is being skipped."""
+    lock_root, lock_turn = _FOR_TURN[skip_locked]
     with db.atomic():
         turn = None
-        rows = Turn.objects.filter(pk=turn_id).order_by()
-        try:
-            conversation = _lock(Conversation.objects.filter(turns=turn_id), skip_locked=skip_locked)
-            turn = for_update(rows, skip_locked=skip_locked).get()
-            turn.conversation = conversation
-        except (Conversation.DoesNotExist, Turn.DoesNotExist):
-            pass
+        for root in lock_root.instances(turn_id):
+            for turn in lock_turn.instances(turn_id):
+                turn.conversation = _beneath(root, turn.conversation_id)
         yield turn
 
 

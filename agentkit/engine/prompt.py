@@ -27,15 +27,25 @@ def history_of(turn: Turn, through: int | None = None) -> list[Message]:
 
 def state_scope(model: str, snapshot: Snapshot, history: Sequence[Message]) -> str:
     """Opaque state goes back only to the model that wrote it, and only behind the prefix that it was bound to."""
-    summary = [message.pk for message in history if message.kind == Message.Kind.SUMMARY]
+    summary = [message.pk for message in history if message.kind == "summary"]
     return hashlib.sha256(f"{model} {snapshot.digest} {summary}".encode()).hexdigest()[:16]
 
 
-def request_for(snapshot: Snapshot, history: Sequence[Message], turn: Turn, scope: str) -> dict[str, Any]:
-    """A `Request`'s prompt fields."""
-    notes = [PromptMessage("user", [text_block(snapshot.notes)])] if snapshot.notes else []
-    messages = notes + _assemble(history, turn, scope)
-    return {"instructions": snapshot.instructions, "tools": snapshot.tools, "messages": messages}
+class Assembler:
+    """Builds a turn's prompts, each from the one before, so that step 100 costs no more than step 1."""
+
+    def __init__(self) -> None:
+        self._scope, self._count = "", 0
+        self._messages: list[PromptMessage] = []
+
+    def request_for(self, snapshot: Snapshot, history: Sequence[Message], turn: Turn, scope: str) -> dict[str, Any]:
+        """A `Request`'s prompt fields. While the scope stays the same, the history may only have grown."""
+        if scope != self._scope:
+            self._scope, self._count = scope, 0
+            self._messages = [PromptMessage("user", [text_block(snapshot.notes)])] if snapshot.notes else []
+        self._messages = self._messages + _assemble(history[self._count :], turn, scope)
+        self._count = len(history)
+        return {"instructions": snapshot.instructions, "tools": snapshot.tools, "messages": self._messages}
 
 
 def _assemble(history: Sequence[Message], turn: Turn, scope: str) -> list[PromptMessage]:
@@ -84,7 +94,7 @@ def replay(call: ModelCall) -> Request | None:
     history = history_of(call.turn, call.last_message_sequence)
     if call.summary:
         return Request(model=call.model, **summaries.request_for(history, **call.summary))
-    request = Request(model=call.model, **request_for(call.snapshot, history, call.turn, scope="none"))
+    request = Request(model=call.model, **Assembler().request_for(call.snapshot, history, call.turn, scope="none"))
     return json_actions.render_request(request) if call.snapshot.tool_calling == "json" else request
 
 
@@ -97,4 +107,8 @@ def with_files(prompt: Iterable[PromptMessage]) -> list[PromptMessage]:
         except (Attachment.DoesNotExist, FileNotFoundError):
             return text_block(f"[The file {dumps(block['name'])} is no longer available.]")
 
-    return [replace(m, blocks=list(map(load, m.blocks))) if m.role == "user" else m for m in prompt]
+    return [replace(m, blocks=list(map(load, m.blocks))) if m.role == "user" and _has_files(m) else m for m in prompt]
+
+
+def _has_files(message: PromptMessage) -> bool:
+    return any(block["type"] == "file" for block in message.blocks)

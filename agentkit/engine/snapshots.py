@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.context import ToolContext
 from agentkit.models import Conversation, Message, Snapshot, ToolExecution
+from agentkit.models.prepared import Prepared
 from agentkit.text import clean, dumps
 
 _FIELDS = ("instructions", "notes", "tools", "tool_calling")
+_BY_DIGEST = Prepared(Snapshot, lambda pk, digest: Snapshot.objects.filter(conversation=pk, digest=digest))
 
 
 def draft(agent: Agent, context: ToolContext) -> Snapshot:
@@ -52,6 +54,6 @@ def store(snapshot: Snapshot, conversation: Conversation) -> Snapshot:
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     digest = hashlib.sha256(dumps(fields).encode()).hexdigest()
     # Under the conversation's lock, so there is no race to lose.
-    return conversation.snapshots.filter(digest=digest).first() or conversation.snapshots.create(
-        digest=digest, **fields
-    )
+    for stored in _BY_DIGEST.instances(conversation.pk, digest):
+        return stored
+    return Snapshot(conversation=conversation, digest=digest, **fields).insert()

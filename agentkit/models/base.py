@@ -5,6 +5,8 @@ from django.conf import settings
 from django.db import models, router
 from django.utils import timezone
 
+from agentkit.models import writes
+
 M = TypeVar("M", bound=models.Model, covariant=True)
 
 
@@ -45,6 +47,10 @@ class Row(models.Model):
     def __str__(self) -> str:
         return str(self.pk)
 
+    def insert(self) -> Self:
+        writes.store(self, None)
+        return self
+
 
 class ChangingRow(Row):
     updated_at = models.DateTimeField(auto_now=True)
@@ -52,8 +58,13 @@ class ChangingRow(Row):
     class Meta:
         abstract = True
 
+    def insert(self) -> Self:
+        self.updated_at = self.created_at
+        return super().insert()
+
     def write(self, **values: Any) -> None:
         """Set these fields and store only them, so that no stale copy of another is written back."""
+        values["updated_at"] = timezone.now()
         for name, value in values.items():
             setattr(self, name, value)
-        self.save(update_fields=[*values, "updated_at"])
+        writes.store(self, values)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from django.db import Error, InterfaceError, OperationalError, connections, router, transaction
 
 from agentkit.conf import settings
-from agentkit.models import Turn
+from agentkit.models import Turn, writes
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def atomic() -> Iterator[None]:
     current = connection()
     if current.in_atomic_block:
         # Someone else's transaction: its timeouts are theirs to choose.
-        with transaction.atomic(current.alias):
+        with transaction.atomic(current.alias), writes.batched(current):
             _take_write_lock(current)
             yield
         return
@@ -42,7 +42,7 @@ def atomic() -> Iterator[None]:
             raise
         discard_if_broken()
         begun = _begin(current)
-    with begun:
+    with begun, writes.batched(current):
         yield
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from agentkit.blocks import Block, text_block
 from agentkit.providers import history
 from agentkit.providers.protocol import Protocol
-from agentkit.providers.types import Finish, Request, Usage, token_count
+from agentkit.providers.types import Finish, PromptMessage, Request, Usage, token_count
 
 VERSION = "2023-06-01"
 DEFAULT_MAX_TOKENS = 8192
@@ -36,11 +36,10 @@ class Anthropic(Protocol):
 
     def render_request(self, request: Request) -> dict[str, Any]:
         messages: list[dict[str, Any]] = []
-        for message in history.normalise(request.messages, self.provider):
-            role = "assistant" if message.role == "assistant" else "user"
+        for role, part in history.rendered(request.messages, self.provider, _render_parts):
             if not messages or messages[-1]["role"] != role:
                 messages.append({"role": role, "content": []})
-            messages[-1]["content"].extend(filter(None, map(_render_block, message.blocks)))
+            messages[-1]["content"].append(part)
 
         options = dict(request.settings)
         thinking = options.get("thinking") or {}
@@ -61,7 +60,7 @@ class Anthropic(Protocol):
             # One mark for what all conversations share, and one for this conversation so far.
             for marked in (body.get("system") or body.get("tools"), messages[-1]["content"]):
                 if marked and marked[-1].get("type") not in _THINKING:
-                    marked[-1].update(_CACHE)
+                    marked[-1] = marked[-1] | _CACHE
         return body
 
     def parse_body(self, body: dict[str, Any]) -> None:
@@ -111,6 +110,11 @@ def _continues_without_thinking(messages: list[dict[str, Any]]) -> bool:
         elif message["content"][0]["type"] != "tool_result":
             break
     return opening not in (None, *_THINKING)
+
+
+def _render_parts(message: PromptMessage) -> list[tuple[str, dict[str, Any]]]:
+    role = "assistant" if message.role == "assistant" else "user"
+    return [(role, part) for part in map(_render_block, message.blocks) if part]
 
 
 def _render_block(block: Block) -> dict[str, Any]:

@@ -4,35 +4,57 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from agentkit.blocks import Block, File, ToolCall, ToolResult, calls_of, text_block, text_of
 from agentkit.providers.types import PromptMessage, Provider
 from agentkit.text import dumps, parse_object
 
+T = TypeVar("T")
 
-def normalise(messages: Sequence[PromptMessage], provider: Provider) -> Iterator[PromptMessage]:
+
+def _normalise(messages: Sequence[PromptMessage], provider: Provider) -> Iterator[PromptMessage]:
     """Valid and unique call ids, valid names and arguments, and no message that is empty."""
-    valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
     used: set[str] = set()
-    calls: list[ToolCall] = []
-    previous_role = ""
-    for message in messages:
-        blocks: list[Block]
-        if message.role == "tool":
-            results = [block for block in message.blocks if block["type"] == "tool_result"]
-            blocks = [_result(result, call) for result, call in zip(results, calls, strict=True)]
-        else:
-            blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
-            blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-            calls = calls_of(blocks)
-        if all(block["type"] == "reasoning" for block in blocks):
+    previous = PromptMessage("user", [])
+    for original in messages:
+        if "normal" not in original.memo:
+            original.memo["normal"] = _normal(original, previous, provider, used)
+        message, call_ids = original.memo["normal"]
+        if message is None:
             continue
-        if (previous_role, message.role) == ("tool", "user") and "no-user-after-tool" in provider.quirks:
+        used.update(call_ids)
+        if (previous.role, message.role) == ("tool", "user") and "no-user-after-tool" in provider.quirks:
             yield PromptMessage("assistant", [text_block("OK.")])
-        yield PromptMessage(message.role, blocks)
-        previous_role = message.role
+        yield (previous := message)
+
+
+def _normal(
+    message: PromptMessage, previous: PromptMessage, provider: Provider, used: set[str]
+) -> tuple[PromptMessage | None, list[str]]:
+    blocks: list[Block]
+    if message.role == "tool":
+        results = [block for block in message.blocks if block["type"] == "tool_result"]
+        blocks = [_result(result, call) for result, call in zip(results, calls_of(previous.blocks), strict=True)]
+    else:
+        valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
+        blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
+        blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    is_empty = all(block["type"] == "reasoning" for block in blocks)
+    return None if is_empty else PromptMessage(message.role, blocks), [call["id"] for call in calls_of(blocks)]
+
+
+def rendered(
+    messages: Sequence[PromptMessage], provider: Provider, render: Callable[[PromptMessage], Iterable[T]]
+) -> list[T]:
+    """Each message is rendered once, however many requests it is in, so the results must not be changed."""
+    items: list[T] = []
+    for message in _normalise(messages, provider):
+        if "wire" not in message.memo:
+            message.memo["wire"] = list(render(message))
+        items += message.memo["wire"]
+    return items
 
 
 def _call(call: ToolCall, valid: str, used: set[str]) -> ToolCall:

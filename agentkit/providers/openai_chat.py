@@ -27,8 +27,7 @@ class OpenAIChat(Protocol):
     def render_request(self, request: Request) -> dict[str, Any]:
         quirks = self.provider.quirks
         messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
-        for message in history.normalise(request.messages, self.provider):
-            messages.extend(self._render_message(message))
+        messages += history.rendered(request.messages, self.provider, self._render_message)
         body: dict[str, Any] = {"model": request.model, "messages": messages}
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]

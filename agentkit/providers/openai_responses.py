@@ -25,8 +25,8 @@ class OpenAIResponses(Protocol):
         self._finished_items: list[tuple[int, dict[str, Any]]] = []
 
     def render_request(self, request: Request) -> dict[str, Any]:
-        messages = history.normalise(request.messages, self.provider)
-        body: dict[str, Any] = {"model": request.model, "input": [i for m in messages for i in _render_items(m)]}
+        items = history.rendered(request.messages, self.provider, _render_items)
+        body: dict[str, Any] = {"model": request.model, "input": items}
         if request.instructions:
             body["instructions"] = request.instructions
         if request.tools:

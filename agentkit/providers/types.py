@@ -28,6 +28,8 @@ class PromptMessage:
     role: Literal["user", "assistant", "tool"]
     blocks: Sequence[Block]
     is_raw: bool = False  # a reply that could not be read as an action, to be shown as it was written
+    # What a protocol made of it for an earlier request, in which the same messages came before it.
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

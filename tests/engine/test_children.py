@@ -33,7 +33,8 @@ def two_tasks(agent, model):
 def test_children_run_at_once_while_their_parent_waits_without_a_worker(two_tasks, model, chat, api):
     turn = agentkit.send(chat, "hi", ledger="job")
     advance_turn(*queued())
-    assert (fresh(turn).status, len(children := queued())) == ("waiting", 2)
+    children = queued()
+    assert (fresh(turn).status, len(children)) == ("waiting", 2)
     at_once([lambda child=child: advance_turn(child) for child in children])
     drain()
 

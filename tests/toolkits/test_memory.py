@@ -86,7 +86,8 @@ def test_refusals_name_their_cause(owner, configure):
 
 
 def test_blocks_over_rest(api, owner, chat):
-    url = f"/api/memory-blocks/{api.post('/api/memory-blocks/', {'label': 'a', 'value': 'one', 'limit': 5}).json()['id']}/"
+    made = api.post("/api/memory-blocks/", {"label": "a", "value": "one", "limit": 5})
+    url = f"/api/memory-blocks/{made.json()['id']}/"
     bodies = [{"value": "two", "version": 1}, {"value": "old", "version": 1}, {"value": "too long"}, {"limit": 2}]
     assert [api.patch(url, body).status_code for body in bodies] == [200, 409, 400, 400]
     assert Memory(owner=owner).get("a") == "two"

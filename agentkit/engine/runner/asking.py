@@ -50,7 +50,7 @@ def _ask(work: Work, model: str) -> Action:
         interpret, is_shown = partial(_read_summary, work, summary["covers"]), False
     else:
         scope = prompt.state_scope(model, work.snapshot, work.history)
-        request = request_with(**prompt.request_for(work.snapshot, work.history, turn, scope), settings=options)
+        request = request_with(**work.assembler.request_for(work.snapshot, work.history, turn, scope), settings=options)
         interpret = partial(_read_reply, work, scope)
         # Text that no check has passed yet, or a raw action, is not for the owner's eyes.
         is_shown = work.snapshot.tool_calling == "native" and not work.agent.all_checks

@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from celery.exceptions import SoftTimeLimitExceeded
 
-from agentkit.engine.locks import lock_conversation
+from agentkit.engine.locks import for_update
 from agentkit.models import Conversation, Turn, db
 from agentkit.models.fields import DatabaseNow
+from agentkit.models.prepared import Prepared
 
 # Raised into whatever is running, so it says nothing about the outcome of that: it is handled as a crash.
 CRASHES = (SoftTimeLimitExceeded,)
@@ -19,9 +21,16 @@ class ClaimLost(Exception):
     """The turn was swept, cancelled or deleted. Whoever did that has also put its rows in order."""
 
 
+_COUNTERS = ("last_message_sequence", "last_turn_sequence", "has_summaries")
+_LOCK = Prepared(
+    Conversation, lambda pk: for_update(Conversation.objects.filter(pk=pk)).values_list(*_COUNTERS, DatabaseNow())
+)
+_CHECK = Prepared(Turn, lambda pk, token: for_update(Turn.objects.filter(pk=pk, claim=token)).values_list("pk"))
+
+
 class Claim:
     def __init__(self, turn: Turn, seconds: float) -> None:
-        self.turn_id, self.conversation_id, self.token = turn.pk, turn.conversation_id, turn.claim
+        self.turn_id, self.token, self._conversation = turn.pk, turn.claim, turn.conversation
         self.beaten_at = time.monotonic()
         self._deadline = self.beaten_at + seconds
         self.lost = threading.Event()
@@ -36,11 +45,14 @@ class Claim:
     @contextmanager
     def fence(self) -> Iterator[Conversation]:
         """A transaction that is entered only while the claim stands, and during which it can't be revoked."""
+        conversation = copy(self._conversation)
         with db.atomic():
-            try:
-                conversation = lock_conversation(self.conversation_id)
-            except Conversation.DoesNotExist:
-                raise ClaimLost from None
-            if not Turn.objects.filter(pk=self.turn_id, claim=self.token).update(heartbeat_at=DatabaseNow()):
+            for pk in filter(None, (conversation.root_id, conversation.pk)):
+                for *counters, conversation.locked_at in _LOCK.rows(pk):
+                    vars(conversation).update(zip(_COUNTERS, counters, strict=True))
+            if not self.stands():
                 raise ClaimLost
             yield conversation
+
+    def stands(self) -> bool:
+        return bool(_CHECK.rows(self.turn_id, self.token))

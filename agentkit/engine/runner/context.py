@@ -1,14 +1,19 @@
 from copy import copy
 
 from agentkit.definitions.context import ToolContext
-from agentkit.models import Turn
+from agentkit.engine.runner.claims import ClaimLost
+from agentkit.models import Conversation, Turn
+from agentkit.models.prepared import Prepared
+
+_CONVERSATION = Prepared(Conversation, lambda pk: Conversation.objects.filter(pk=pk))
 
 
 def context_for(turn: Turn, idempotency_key: str) -> ToolContext:
     """Read afresh, since a turn may have waited for days. The rows are copies, which user code can't harm."""
-    turn, conversation = copy(turn), copy(turn.conversation)
-    conversation._state.fields_cache.clear()
-    turn.conversation = conversation
+    turn = copy(turn)
+    if not (found := _CONVERSATION.instances(turn.conversation_id)):
+        raise ClaimLost
+    turn.conversation = conversation = found[0]
     return ToolContext(
         user=conversation.owner,
         tenant=conversation.tenant,

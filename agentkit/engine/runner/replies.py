@@ -135,4 +135,4 @@ def _open_calls(work: Work, planned: list[Call]) -> None:
     for call in work.calls:
         work.last_call_sequence += 1
         call.execution.turn, call.execution.sequence = work.turn, work.last_call_sequence
-    ToolExecution.objects.bulk_create(call.execution for call in work.calls)
+        call.execution.insert()

@@ -12,12 +12,22 @@ from agentkit.engine import prompt, snapshots, summaries
 from agentkit.engine.runner.calls import Call, vet
 from agentkit.engine.runner.claims import Claim
 from agentkit.engine.runner.context import context_for
-from agentkit.engine.transitions import executions, transcript
+from agentkit.engine.transitions import executions, ledger, transcript
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
+from agentkit.models.prepared import Prepared
 from agentkit.providers import prices
 
 DEFAULT_WINDOW = 128_000
+
+_TURN = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk))
+_EXECUTIONS = Prepared(ToolExecution, lambda pk: ToolExecution.objects.filter(turn=pk))
+_INTERRUPTED = Prepared(
+    ToolExecution,
+    lambda root: ToolExecution.objects.filter(
+        turn__in=Turn.objects.filter(Q(pk=root) | Q(root_turn=root)), status=ToolExecution.Status.INTERRUPTED
+    ),
+)
 
 
 class Action(Protocol):
@@ -61,21 +71,22 @@ class Work:
             return
         # Under the lock, so that a commit whose acknowledgement was lost has landed or failed by now.
         with self.claim.fence() as conversation:
-            self.turn = conversation.turns.select_related("snapshot").get(pk=self.claim.turn_id)
-            self.history = prompt.history_of(self.turn)
-            own = list(self.turn.tool_executions.defer("result"))
+            (turn,) = _TURN.instances(self.claim.turn_id)
+            turn.conversation, self.turn = conversation, turn
+            self.history = prompt.history_of(turn)
+            own = _EXECUTIONS.instances(turn.pk)
+            self.model_call = ledger.running_call(turn)
             # A parent that delegates the same task again must not get round the refusal of repeats.
-            root = self.turn.root_turn_id
-            in_tree = ToolExecution.objects.filter(Q(turn=root) | Q(turn__root_turn=root or self.turn.pk))
             related = (
-                list(in_tree.filter(status=ToolExecution.Status.INTERRUPTED).exclude(turn=self.turn))
-                if root or self.agent.sub_agents
+                _INTERRUPTED.instances(turn.root_turn_id or turn.pk)
+                if turn.root_turn_id or self.agent.sub_agents
                 else []
             )
-            self.model_call = self.turn.model_calls.filter(status=ModelCall.Status.RUNNING).first()
             self._seen = conversation.last_message_sequence
         self.snapshot = self.turn.snapshot or snapshots.draft(self.agent, context_for(self.turn, self.turn.pk))
-        self.last_call_sequence = len(own)
+        self.assembler, self.last_call_sequence = prompt.Assembler(), len(own)
+        for execution in own:
+            execution.turn = turn
         self.calls = [self.vet(execution) for execution in own if execution.is_open]
         self.doubtful = [self.vet(execution) for execution in (*own, *related) if _is_doubtful(execution)]
         # The first look-up imports a large package, which must not happen under a lock.

@@ -11,6 +11,7 @@ from agentkit.engine import locks
 from agentkit.engine.transitions import timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Message, ToolExecution, Turn
+from agentkit.models.prepared import Prepared
 from agentkit.text import clean
 
 Status = ToolExecution.Status
@@ -18,6 +19,8 @@ Status = ToolExecution.Status
 # Effects that a rollback can't undo.
 LASTING = ("external", "idempotent")
 LONGEST_ERROR = 100_000
+
+_OPEN = Prepared(ToolExecution, lambda pk: ToolExecution.objects.filter(turn=pk).open())
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,8 @@ def take_back(turn: Turn) -> None:
 
 def close(turn: Turn) -> None:
     """The turn is ending, so every call that is still open gets its result now."""
-    for execution in turn.tool_executions.open():
+    for execution in _OPEN.instances(turn.pk):
+        execution.turn = turn
         if execution.started_at and execution.effect in LASTING:
             finish(execution, INTERRUPTED)
         elif execution.is_delegated:

@@ -1,6 +1,6 @@
 """A model call's life. Its row is committed before the request is sent, so a killed attempt is on record."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -8,10 +8,13 @@ from django.utils import timezone
 
 from agentkit.engine.transitions import spending
 from agentkit.models import ModelCall, Turn
+from agentkit.models.prepared import Prepared
 from agentkit.providers import Usage
 from agentkit.streaming import bus
 
 Status = ModelCall.Status
+
+_RUNNING = Prepared(ModelCall, lambda pk: ModelCall.objects.filter(turn=pk, status=Status.RUNNING))
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Bill:
 def open_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     provider, _, name = model.partition(":")
     _poke(turn)
-    return ModelCall.objects.create(
+    return ModelCall(
         turn=turn,
         owner_id=turn.conversation.owner_id,
         tenant=turn.conversation.tenant,
@@ -36,7 +39,7 @@ def open_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
         snapshot_id=turn.snapshot_id,
         last_message_sequence=turn.conversation.last_message_sequence,
         **fields,
-    )
+    ).insert()
 
 
 def complete(call: ModelCall, bill: Bill, finish_reason: str) -> None:
@@ -48,9 +51,16 @@ def fail(call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> Non
     _poke(call.turn)
 
 
+def running_call(turn: Turn) -> ModelCall | None:
+    for call in _RUNNING.instances(turn.pk):
+        call.turn = turn
+        return call
+    return None
+
+
 def abandon(turn: Turn, status: Status) -> None:
     """Close the call that a worker left open, and release what it had reserved."""
-    for call in turn.model_calls.filter(status=Status.RUNNING):
+    if call := running_call(turn):
         error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
         call.write(status=status, error=error, draft=None, completed_at=timezone.now())
         if call.reservation:
@@ -75,7 +85,7 @@ def _close(call: ModelCall, bill: Bill, **fields: Any) -> None:
 
 
 def _enter(call: ModelCall, bill: Bill, *, release: bool, **fields: Any) -> None:
-    tokens = asdict(bill.usage) if bill.usage else {}
+    tokens = vars(bill.usage) if bill.usage else {}
     call.write(cost=bill.cost, latency_ms=bill.latency_ms, **tokens, **fields)
     if call.reservation:
         # Output that nobody counted in full is charged at its most, or stopping every reply would beat the cap.

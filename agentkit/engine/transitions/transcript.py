@@ -9,7 +9,7 @@ def append(conversation: Conversation, **fields: Any) -> Message:
     conversation.write(last_message_sequence=conversation.last_message_sequence + 1)
     if fields.get("kind") == Message.Kind.SUMMARY:
         conversation.write(has_summaries=True)
-    message = Message.objects.create(conversation=conversation, sequence=conversation.last_message_sequence, **fields)
+    message = Message(conversation=conversation, sequence=conversation.last_message_sequence, **fields).insert()
     if message.turn_id:
         bus.poke_after_commit(message.turn_id)
     return message

@@ -11,6 +11,7 @@ from agentkit.engine import dispatch, locks
 from agentkit.engine.transitions import executions, ledger, timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Attachment, Conversation, Message, ModelCall, Turn
+from agentkit.models.prepared import Prepared
 from agentkit.text import clean
 
 Status = Turn.Status
@@ -19,24 +20,31 @@ _ALLOWANCES = ("steps", "repairs", "model_retries", "fallbacks", "recoveries", "
 _CANCELLED = {"code": "cancelled", "message": "The turn was cancelled."}
 _DEPLOY_RECHECK = 5
 
+_ACTIVE = Prepared(Turn, lambda pk: Turn.objects.filter(conversation=pk).active().values_list("pk"))
+_NEXT = Prepared(Turn, lambda pk: Turn.objects.filter(conversation=pk).queued()[:1])
+_UNENDED_CHILDREN = Prepared(Turn, lambda pk: Turn.objects.filter(parent_turn=pk).unended().values_list("pk"))
+
 # Called with a turn that is ending, inside its transaction, for what must end with it.
 on_end: list[Callable[[Turn], None]] = []
 
 
 def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), **fields: Any) -> Turn:
     conversation.write(last_turn_sequence=conversation.last_turn_sequence + 1)
-    turn = Turn.objects.create(conversation=conversation, sequence=conversation.last_turn_sequence, **fields)
+    turn = Turn(conversation=conversation, sequence=conversation.last_turn_sequence, **fields).insert()
     for attachment in attachments:
         attachment.turn = turn
-    Attachment.objects.bulk_create(attachments)
-    if turn.sequence == 1 or not conversation.turns.active().exists():
+        attachment.insert()
+    if turn.sequence == 1 or not _ACTIVE.rows(conversation.pk):
         _activate(turn)
     return turn
 
 
 def _promote(conversation: Conversation) -> None:
     """If no turn is active, the oldest queued one becomes so."""
-    if (turn := conversation.turns.queued().first()) and not conversation.turns.active().exists():
+    for turn in _NEXT.instances(conversation.pk):
+        if _ACTIVE.rows(conversation.pk):
+            return
+        turn.conversation = conversation
         _activate(turn, heartbeat_at=conversation.locked_at)  # its time in the queue was not silence
 
 
@@ -153,7 +161,7 @@ def reopen(turn: Turn) -> None:
 
 
 def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
-    for child_id in turn.children.unended().values_list("pk", flat=True):
+    for (child_id,) in _UNENDED_CHILDREN.rows(turn.pk):
         _end(locks.relative(turn, child_id), Status.CANCELLED, tell_parent=False, error=_CANCELLED)
     executions.close(turn)
     ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)

@@ -41,7 +41,7 @@ def start(
         conversation.subject = subject
         conversation.subject_id = str(subject.pk)
     with db.atomic():
-        conversation.save(force_insert=True)
+        conversation.insert()
     return conversation
 
 

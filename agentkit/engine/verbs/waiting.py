@@ -13,8 +13,10 @@ from agentkit.engine.verbs.conversations import start
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import InTransaction, InvalidInput
 from agentkit.models import AgentGroup, Conversation, Turn, db
+from agentkit.models.prepared import Prepared
 
 _OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
+_LOOK = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).with_needs_person())
 
 
 def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
@@ -46,6 +48,8 @@ def finish(turn: Turn) -> Turn:
     """Drive a turn, and those that it waits for, until it has ended or needs a person."""
     with dispatch.driving_here(turn.conversation_id, turn.sequence):
         idle = pauses(None)
+        if turn.active and turn.status == Turn.Status.PENDING:
+            advance(turn.pk)
         while True:
             turn, is_settled = look_at(turn.pk)
             if is_settled:
@@ -65,8 +69,9 @@ def finish(turn: Turn) -> Turn:
 
 def look_at(turn_id: str) -> tuple[Turn, bool]:
     """A turn, and whether it has ended or stands behind a call that waits for a person."""
-    turn = db.persist(lambda: Turn.objects.with_needs_person().get(pk=turn_id))
-    return turn, turn.has_ended or turn.needs_person
+    for turn in db.persist(lambda: _LOOK.instances(turn_id)):
+        return turn, turn.has_ended or bool(turn.needs_person)
+    raise Turn.DoesNotExist(f"Turn {turn_id} has been deleted.")
 
 
 def pauses(timeout: float | None) -> Iterator[float]:
