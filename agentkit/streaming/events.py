@@ -49,6 +49,7 @@ class Cursor:
 
     def advance(self, state: TurnState) -> Iterator[Event]:
         if state.turn is None:
+            yield from self._reset()
             error = {"code": "deleted", "message": "The conversation was deleted."}
             yield self._event("done", status="cancelled", error=error, output_text="", output_data=None)
             return

@@ -43,6 +43,10 @@ class AISDKChat(Input):
 class ChatClientView(View):
     parser_classes = [parsers.HistoryParser]
 
+    def conversation(self, pk: str) -> Conversation:
+        live.check_room(self.request.user)  # now, so that a refused request has started and decided nothing
+        return self.access.conversations().top_level().get(pk=pk)
+
     def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn:
         """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""
         asked = next((message for message in reversed(messages) if message.get("role") == "user"), None)
@@ -63,7 +67,7 @@ class AGUI(ChatClientView):
     def post(self, request: Any) -> HttpResponseBase:
         """An AG-UI run."""
         data = self.valid(AGUIRun, request.data)
-        conversation = self.access.conversations().top_level().get(pk=data["threadId"])
+        conversation = self.conversation(data["threadId"])
         for answer in data.get("resume", ()):
             payload = answer.get("payload")
             agreed = answer["status"] == "resolved" and isinstance(payload, dict) and payload.get("approved") is True
@@ -79,7 +83,7 @@ class AISDK(ChatClientView):
     def post(self, request: Any) -> HttpResponseBase:
         """A chat request of the Vercel AI SDK."""
         data = self.valid(AISDKChat, request.data)
-        turn = self.turn_for(self.access.conversations().top_level().get(pk=data["id"]), data["messages"])
+        turn = self.turn_for(self.conversation(data["id"]), data["messages"])
         return live.event_stream(request, turn.pk, AISDKEncoder(turn.pk))
 
 
@@ -96,15 +100,17 @@ def _parse_parts(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignor
         return parts, []
     if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
         raise InvalidInput("The user's message has no content.", field="messages")
-    text = "\n".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
-    return text, [_parse_file(part) for part in parts if "url" in part or "source" in part]
+    texts = [part.get("text") for part in parts if part.get("type") == "text"]
+    if not all(isinstance(text, str) for text in texts):
+        raise InvalidInput("A text part of the user's message needs a string as its text.", field="messages")
+    return "\n".join(texts), [_parse_file(part) for part in parts if "url" in part or "source" in part]
 
 
 def _parse_file(part: dict[str, Any]) -> ContentFile:  # type: ignore[type-arg]
     source, (scheme, _, encoded) = part.get("source"), str(part.get("url")).partition(";base64,")
-    if isinstance(source, dict) and source.get("type") == "data":
-        scheme, encoded = "data:", str(source.get("value"))
-    if scheme.startswith("data:"):
+    if isinstance(source, dict) and source.get("type") == "data" and isinstance(source.get("value"), str):
+        scheme, encoded = "data:", source["value"]
+    if scheme.startswith("data:") and encoded:
         with suppress(binascii.Error, ValueError):
             return ContentFile(base64.b64decode(encoded, validate=True), name=str(part.get("filename") or "file"))
     raise InvalidInput("A file must be sent inline, in base64. No URL is ever fetched.", field="messages")

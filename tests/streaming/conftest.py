@@ -1,0 +1,45 @@
+import threading
+
+import pytest
+
+import agentkit
+from agentkit.models import Turn
+from tests.streaming.streams import Stream
+from tests.support.helpers import drain, in_thread
+
+
+@pytest.fixture
+def gate():
+    return threading.Event()
+
+
+@pytest.fixture
+def work():
+    """Starts a worker in a thread. Turns that a test leaves unfinished are cancelled, so that it stops."""
+    workers = []
+
+    def work(function=drain):
+        workers.append(in_thread(function))
+        return workers[-1]
+
+    yield work
+    for turn in Turn.objects.active():
+        agentkit.cancel(turn)
+    for worker in workers:
+        worker.result(60)
+
+
+@pytest.fixture
+def join(api, configure):
+    configure(HEARTBEAT_INTERVAL=0.05)  # which is how a worker learns of a cancel
+    responses = []
+
+    def join(turn, after=""):
+        response = api.get(f"/api/turns/{turn.pk}/events/", headers={"Last-Event-ID": after})
+        assert response.status_code == 200
+        responses.append(response)
+        return Stream(response.streaming_content, response.close)
+
+    yield join
+    for response in responses:
+        response.close()
