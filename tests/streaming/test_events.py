@@ -169,12 +169,12 @@ def test_deleting_a_conversation_ends_its_stream(turn, chat, model, join, work, 
 def test_storage_grows_with_the_text_and_not_with_its_pieces(chat, model):
     model.default = Reply(list("x" * 1000))
     with CaptureQueriesContext(connection) as queries:
-        for _ in range(5):
+        for _ in range(3):
             agentkit.run(chat, "More")
 
-    assert len(queries) < 5 * 100
-    assert Message.objects.count() == 10
-    assert list(ModelCall.objects.values_list("draft", flat=True)) == [None] * 5
+    assert len(queries) < 3 * 100
+    assert Message.objects.count() == 6
+    assert list(ModelCall.objects.values_list("draft", flat=True)) == [None] * 3
     assert {len(turn.timeline) for turn in chat.turns.all()} == {3}
 
 

@@ -14,22 +14,26 @@ async function api(path, body) {
   return data;
 }
 
+// Keeps the newest text in view, unless the reader has scrolled up.
+function following(change) {
+  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  change();
+  if (wasAtEnd) log.scrollTop = log.scrollHeight;
+}
+
 function line(section, kind, text = "") {
-  const element = Object.assign(document.createElement("p"), { className: kind, textContent: text });
-  section.append(element);
-  element.scrollIntoView();
-  return element;
+  return section.appendChild(Object.assign(document.createElement("p"), { className: kind, textContent: text }));
 }
 
 function show(turn) {
   const section = log.appendChild(document.createElement("section"));
   const source = new EventSource(`/api/turns/${turn.id}/events/`);
-  const on = (type, handle) => source.addEventListener(type, (event) => handle(JSON.parse(event.data)));
+  const on = (type, handle) => source.addEventListener(type, ({ data }) => following(() => handle(JSON.parse(data))));
   const tools = new Map();
   const progress = ({ id, name }, state) => (tools.get(id).textContent = `${name.replaceAll("_", " ")}: ${state}`);
   let reply;
 
-  line(section, "user", turn.input);
+  line(section, "user", turn.input).scrollIntoView();
   if (!turn.completed_at) unfinished.add(turn.id);
   stop.hidden = !unfinished.size;
 
@@ -56,7 +60,8 @@ async function load() {
 }
 
 const loaded = load();
-const complain = (error) => line(log.appendChild(document.createElement("section")), "note", error.message);
+const complain = ({ message }) =>
+  line(log.appendChild(document.createElement("section")), "note", message).scrollIntoView();
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();

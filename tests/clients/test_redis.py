@@ -1,0 +1,88 @@
+import threading
+
+import pytest
+
+import agentkit
+from agentkit.streaming import bus, drafts
+from tests.clients import servers
+from tests.streaming.streams import types, view
+from tests.support.helpers import eventually
+from tests.support.provider import Reply
+
+pytestmark = pytest.mark.services
+
+
+@pytest.fixture(scope="module")
+def port():
+    return servers.free_port()
+
+
+@pytest.fixture(scope="module")
+def site(django_db_setup, port):
+    with servers.site("uvicorn", REDIS_URL=f"redis://127.0.0.1:{port}") as server:
+        yield server
+
+
+@pytest.fixture
+def broker(configure, port, monkeypatch):
+    monkeypatch.setattr(bus, "_down_until", 0)  # an earlier test's outage is over
+    configure(REDIS_URL=(url := f"redis://127.0.0.1:{port}"))
+    yield (client := bus.client(url))
+    client.connection_pool.disconnect()
+
+
+@pytest.fixture
+def redis(broker, port, tmp_path):
+    with servers.redis(tmp_path, port) as server:
+        yield server
+
+
+def test_deltas_come_through_redis(site, redis, broker, chat, model, worker, join, monkeypatch):
+    monkeypatch.setattr(drafts, "CHARS_A_SECOND", 1e-12)  # so that no draft is ever due in the database
+    gates = [threading.Event() for _ in range(3)]
+    model.will(Reply(["One ", "two ", "three"], before=dict(enumerate(gates))))
+    turn = agentkit.send(chat, "Hi")
+    stream = join(site, turn)
+    eventually(broker.pubsub_channels)
+
+    for gate, text in zip(gates, ["One ", "One two "], strict=False):
+        gate.set()
+        stream.until_text(text)
+    assert turn.model_calls.get().draft is None
+    gates[2].set()
+
+    assert view(stream.to_end()) == view(join(site, turn).to_end())
+    eventually(lambda: not broker.pubsub_channels())
+    assert broker.dbsize() == 0
+
+
+def test_a_watcher_who_missed_deltas_on_redis_gets_them_from_the_rows(site, redis, chat, model, worker, join, gate):
+    model.will(Reply(["One ", "two ", "three"], before={1: gate, 2: threading.Event()}))
+    turn = agentkit.send(chat, "Hi")
+    eventually(lambda: any(turn.model_calls.values_list("draft", flat=True)))
+    stream = join(site, turn)
+    gate.set()
+
+    assert "reset" not in types(stream.until_text("One two "))
+
+
+def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, tmp_path, chat, model, worker, join):
+    gates = [threading.Event() for _ in range(3)]
+    model.will(Reply(["One ", "two ", "three ", "four"], before=dict(enumerate(gates, 1))))
+    turn = agentkit.send(chat, "Hi")
+    stream = join(site, turn)
+    stream.until_text("One ")
+    eventually(broker.pubsub_channels)
+
+    redis.kill()
+    gates[0].set()
+    stream.until_text("One two ")
+    with servers.redis(tmp_path, port):
+        eventually(broker.pubsub_channels)
+        gates[1].set()
+        stream.until_text("One two three ")
+    gates[2].set()
+
+    assert view(stream.to_end()) == view(join(site, turn).to_end())
+    assert "reset" not in types(stream.events)
+    assert stream.events[-1].data["output_text"] == "One two three four"
