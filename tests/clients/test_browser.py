@@ -10,7 +10,7 @@ import pytest
 from tests.clients import servers
 from tests.support.provider import Reply
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]  # a site and a browser start within a test
 
 NOTE_VIOLATIONS = "addEventListener('securitypolicyviolation', (event) => console.error(event.violatedDirective))"
 
