@@ -31,7 +31,7 @@ TOOLS = [tool(act, name=effect, effect=effect) for effect in ("external", "idemp
 refund = tool(act, name="refund", effect="atomic", approval=Approval(permission="desk.approve"))
 
 register(Agent(name="worker", tools=[*TOOLS, refund], access="authenticated"))
-register(Agent(name="hasty", tools=TOOLS, budget=Budget(seconds=1)))
+register(Agent(name="hasty", tools=TOOLS, budget=Budget(seconds=3)))
 
 
 @tool(effect="read")

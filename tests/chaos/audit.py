@@ -1,0 +1,83 @@
+"""Checks the promises against the rows that the tools left, which the engine knows nothing of."""
+
+from collections import Counter, defaultdict
+
+from agentkit.models import Conversation, ToolExecution, Turn
+from tests.project.desk.models import Effect, Ticket
+from tests.support.helpers import broken_invariants
+
+
+def report(load, provider):
+    """Prints the counts, and returns a line for each broken promise."""
+    keys = defaultdict(list)
+    for note, key in Effect.objects.values_list("note", "key"):
+        keys[note].append(key)
+    calls = defaultdict(list)
+    for execution in ToolExecution.objects.select_related("turn__conversation"):
+        calls[execution.effect].append(execution)
+
+    def left_by(execution):
+        return keys[execution.arguments.get("note")]
+
+    print("\nWhat happened")
+    reasons = Counter(entry.get("reason") for turn in Turn.objects.all() for entry in turn.timeline)
+    print(f"{len(load.answers):6} turns sent, with {reasons['recovered']} takeovers")
+    for effect in ("atomic", "external", "idempotent", "read"):
+        statuses = Counter(execution.status for execution in calls[effect])
+        ends = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
+        print(f"{sum(len(left_by(execution)) for execution in calls[effect]):6} {effect} effects, for calls: {ends}")
+
+    findings = {
+        "turns lost": lost_turns(load),
+        "atomic effects missing or extra": [*wrong_atomic(calls["atomic"], left_by), *wrong_tickets(calls, left_by)],
+        "external effects repeated or missing": wrong_external(calls["external"], left_by),
+        "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
+        "broken transcripts": [*broken_transcripts(), *(f"rejected: {why[:200]}" for why in provider.rejections)],
+    }
+    print("\nWhat must be 0")
+    problems = []
+    for name, found in findings.items():
+        problems += (found := list(found))
+        print(f"{len(found):6} {name}")
+    return problems
+
+
+def lost_turns(load):
+    turns = Turn.objects.in_bulk()
+    for turn_id, answer in load.answers.items():
+        if not (turn := turns.get(turn_id)):
+            yield f"{turn_id} is gone"
+        elif (turn.status, turn.output_text) != ("completed", answer):
+            yield f"{turn} is {turn.status}: {turn.error} {turn.error_detail[-200:]!r}"
+
+
+def wrong_atomic(executions, left_by):
+    for execution in executions:
+        if len(left_by(execution)) != (execution.status == "completed"):
+            yield f"atomic {execution} is {execution.status} with {len(left_by(execution))} effects"
+
+
+def wrong_tickets(calls, left_by):
+    """Atomic tools also add one to their subject, under its row lock. Other tools may or may not have got that far."""
+    least, most = Counter(), Counter()
+    for effect, executions in calls.items():
+        for execution in executions:
+            subject, is_done = execution.turn.conversation.subject_id, execution.status == "completed"
+            least[subject] += is_done
+            most[subject] += is_done if effect == "atomic" else len(left_by(execution))
+    for ticket in Ticket.objects.all():
+        if not least[str(ticket)] <= ticket.count <= most[str(ticket)]:
+            yield f"ticket {ticket} counts {ticket.count}, not {least[str(ticket)]} to {most[str(ticket)]}"
+
+
+def wrong_external(executions, left_by):
+    for execution in executions:
+        allowed = {"completed": [1], "interrupted": [0, 1], "running": [0, 1]}.get(execution.status, [0])
+        if len(left_by(execution)) not in allowed:
+            yield f"external {execution} is {execution.status} with {len(left_by(execution))} effects"
+
+
+def broken_transcripts():
+    for conversation in Conversation.objects.all():
+        if broken := list(broken_invariants(conversation)):
+            yield f"{conversation}: {', '.join(broken)}"

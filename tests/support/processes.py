@@ -1,0 +1,193 @@
+"""Real Celery workers, and PostgreSQL and Redis servers that a test may kill because they are its own."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 60
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    """A command in a process group of its own, so that a signal reaches its children and nothing else."""
+
+    ready_line = ""
+
+    def __init__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="agentkit-"))
+        self.command, self.options, self.process = [], {}, None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def log(self):
+        return (self.directory / "log").read_text(errors="replace")
+
+    def launch(self):
+        with open(self.directory / "log", "ab") as log:
+            self._earlier_starts = self.log.count(self.ready_line)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.process = subprocess.Popen(self.command, start_new_session=True, **streams, **self.options)
+        return self
+
+    def wait_until_ready(self):
+        deadline = time.monotonic() + PATIENCE
+        while self.log.count(self.ready_line) == self._earlier_starts:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{type(self).__name__} did not start:\n{self.log[-5000:]}")
+            time.sleep(0.05)
+        return self
+
+    def start(self):
+        return self.launch().wait_until_ready()
+
+    def signal_group(self, number):
+        if self.process and self.process.returncode is None:  # once it is reaped, its id may be another's
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, number)
+
+    def kill(self):
+        self.signal_group(signal.SIGKILL)
+        if self.process:
+            self.wait()
+
+    def freeze(self):
+        self.signal_group(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def thaw(self):
+        self.signal_group(signal.SIGCONT)
+
+    def terminate(self):
+        """To the parent alone, as a supervisor does."""
+        self.process.terminate()
+
+    def wait(self):
+        return self.process.wait(PATIENCE)
+
+    def close(self):
+        self.kill()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+
+class Worker(Process):
+    """`settings` is its AGENTKIT. It serves the QUEUE named there, and no beat runs beside it."""
+
+    ready_line = " ready."
+
+    def __init__(self, *arguments, database_url, broker_url, settings, pool="prefork", slots=2, database_options=None):
+        super().__init__()
+        self.command = [
+            *(sys.executable, "-m", "celery", "-A", "tests.project:celery_app", "worker", "--loglevel=INFO"),
+            *(f"--pool={pool}", f"--concurrency={slots}", f"--queues={settings['QUEUE']}"),
+            *(f"--hostname={secrets.token_hex(4)}@tests", "--without-gossip", "--without-mingle", *arguments),
+        ]
+        environment = {
+            **os.environ,
+            "DJANGO_SETTINGS_MODULE": "tests.project.settings",
+            "TEST_DATABASE_URL": database_url,
+            "CELERY_BROKER_URL": broker_url,
+            "TEST_AGENTKIT": json.dumps(settings),
+            "C_FORCE_ROOT": "1",
+        }
+        if database_options is not None:
+            environment["TEST_DATABASE_OPTIONS"] = json.dumps(database_options)
+        self.options = {"cwd": ROOT, "env": environment}
+
+
+class Redis(Process):
+    """It stores nothing on disk, so a restart loses every message."""
+
+    ready_line = "Ready to accept connections"
+
+    def __init__(self):
+        super().__init__()
+        port = free_port()
+        self.url = f"redis://127.0.0.1:{port}/0"
+        self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        self.options = {"cwd": self.directory}
+
+    def flush(self):
+        import redis
+
+        with redis.Redis.from_url(self.url) as client:
+            client.flushall()
+
+
+class PostgreSQL(Process):
+    ready_line = "ready to accept connections"
+
+    def __init__(self):
+        super().__init__()
+        port, self.data = free_port(), self.directory / "data"
+        self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
+        # Only the server is ever killed, never the machine, so no commit is lost without fsync.
+        options = ("listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", "fsync=off")
+        self.command = [postgresql_program("postgres"), "-D", self.data, *(f"--{option}" for option in options)]
+        self.options = {"cwd": self.directory}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(self.directory, "postgres")
+            self.options |= {"user": "postgres", "group": "postgres", "extra_groups": []}
+
+    def launch(self):
+        if not self.data.exists():
+            options = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+            command = [postgresql_program("initdb"), *options, self.data]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self.options)
+        return super().launch()
+
+    def kill(self):
+        """An immediate shutdown, so the next start is a crash recovery. SIGKILL would miss the server's children."""
+        if self.process:
+            self.process.send_signal(signal.SIGQUIT)
+            self.wait()
+
+
+def postgresql_program(name):
+    # Debian keeps the server's programs off the PATH.
+    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    if not found:
+        raise RuntimeError(f"PostgreSQL's {name} was not found. Install the server, or put its programs on the PATH.")
+    return found
+
+
+class Gate:
+    """Holds the tools of tests.project.desk.agents, in whichever process they run, until it is opened."""
+
+    def __init__(self, directory):
+        self.path = str(Path(directory) / f"gate-{secrets.token_hex(4)}")
+
+    def entrants(self):
+        """The id of the process, for each time that a tool has come to it."""
+        record = Path(f"{self.path}.entered")
+        return [int(pid) for pid in record.read_text().split()] if record.exists() else []
+
+    def open(self):
+        Path(self.path).touch()
