@@ -1,6 +1,7 @@
 """What every Celery worker does besides tasks: it sweeps, and it tells its turns when it is shutting down."""
 
 import logging
+import math
 import mmap
 import os
 import random
@@ -8,19 +9,25 @@ import threading
 import time
 from typing import Any
 
-from celery import signals
+from celery import bootsteps, signals
 from celery.concurrency import get_implementation
 from django.db import connections
 
 from agentkit.conf import settings
+from agentkit.engine.dispatch import TASK_NAME
 from agentkit.engine.sweep import Sweep
 
 logger = logging.getLogger(__name__)
 
+# The longest that a hint, or a child's exit, is held up.
+PATIENCE = 10
+# A read from Redis stays open for up to a second after its consumer is cancelled, and takes whatever arrives.
+LAST_READ = 1.5
+
 # Memory that forked children share with their parent. A prefork child gets no signal of a shutdown.
-_shared = memoryview(bytearray(16)).cast("d")
-_STOPPING, _NEXT_SWEEP = 0, 1
-_sweepers: dict[int, threading.Event] = {}
+_shared = memoryview(bytearray(24)).cast("d")
+_STOPPING, _NEXT_SWEEP, _LISTENS_UNTIL = 0, 1, 2
+_sweepers: dict[int, "_Sweeper"] = {}
 
 
 def is_stopping() -> bool:
@@ -30,9 +37,13 @@ def is_stopping() -> bool:
 @signals.worker_init.connect
 def _on_init(sender: Any, **_: Any) -> None:
     global _shared
-    _shared = memoryview(mmap.mmap(-1, 16)).cast("d")
+    _shared = memoryview(mmap.mmap(-1, _shared.nbytes)).cast("d")
+    pool = get_implementation(sender.pool_cls).__module__
+    # A solo worker can't stop listening while it runs a task, and it exits straight afterwards.
+    if "solo" not in pool:
+        sender.app.steps["consumer"].add(_Listening)
     # A prefork parent leaves sweeping to its children, so that it has no connection or lock to pass on in a fork.
-    if "prefork" not in get_implementation(sender.pool_cls).__module__:
+    if "prefork" not in pool:
         _start_sweeping()
 
 
@@ -41,31 +52,72 @@ def _on_shutting_down(**_: Any) -> None:
     _shared[_STOPPING] = 1
 
 
-@signals.worker_shutdown.connect
-def _on_shutdown(**_: Any) -> None:
-    if stop := _sweepers.pop(os.getpid(), None):
-        stop.set()
+class _Listening(bootsteps.StartStopStep):
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, parent: Any) -> None:
+        _shared[_LISTENS_UNTIL] = math.inf
+
+    def stop(self, parent: Any) -> None:
+        _shared[_LISTENS_UNTIL] = min(_shared[_LISTENS_UNTIL], time.monotonic() + LAST_READ)
+
+
+@signals.before_task_publish.connect
+def _hold_hint_while_listening(sender: str, **_: Any) -> None:
+    """Or a stopping worker could receive the turn that it has handed back, and sit on it until its last task ends."""
+    if sender == TASK_NAME and is_stopping():
+        give_up_at = time.monotonic() + PATIENCE
+        while time.monotonic() < min(_shared[_LISTENS_UNTIL], give_up_at):
+            time.sleep(0.05)
 
 
 @signals.worker_process_init.connect
 def _start_sweeping(**_: Any) -> None:
-    """In a thread rather than a task, so that it goes on while every slot is busy."""
     if os.getpid() not in _sweepers:
-        stop = _sweepers[os.getpid()] = threading.Event()
-        threading.Thread(target=_sweep_until, args=[stop], name="agentkit-sweeper", daemon=True).start()
+        sweeper = _sweepers[os.getpid()] = _Sweeper()
+        sweeper.start()
 
 
-def _sweep_until(stop: threading.Event) -> None:
-    while not stop.wait(random.uniform(0.5, 1) * min(settings.SWEEP_INTERVAL / 4, 1)) and not is_stopping():
-        # Siblings share one schedule. If two see it at once, both sweep, which is safe.
-        if time.monotonic() < _shared[_NEXT_SWEEP]:
-            continue
-        _shared[_NEXT_SWEEP] = time.monotonic() + settings.SWEEP_INTERVAL
-        try:
-            Sweep().run()
-        except Exception as error:
-            logger.warning("The sweep failed, and will be tried again: %r", error)
-            # After an outage every heartbeat is late. Live workers get time to catch up first.
-            _shared[_NEXT_SWEEP] = time.monotonic() + max(settings.SWEEP_INTERVAL, 2 * settings.HEARTBEAT_INTERVAL)
-        finally:
-            connections.close_all()
+@signals.worker_shutdown.connect
+@signals.worker_process_shutdown.connect
+def _stop_sweeping(**_: Any) -> None:
+    if sweeper := _sweepers.pop(os.getpid(), None):
+        sweeper.leaving.set()
+        sweeper.join(PATIENCE)
+
+
+class _Sweeper(threading.Thread):
+    """A thread rather than a task, so that it goes on while every slot is busy."""
+
+    def __init__(self) -> None:
+        super().__init__(name="agentkit-sweeper", daemon=True)
+        self.leaving = threading.Event()
+
+    def run(self) -> None:
+        _bypass_pools()
+        is_last = False
+        while not is_last:
+            # It looks once more as it leaves: where children are replaced often, none may outlive its first wait.
+            is_last = self.leaving.wait(random.uniform(0.5, 1) * min(settings.SWEEP_INTERVAL / 4, 1))
+            # Siblings share one schedule. If two see it at once, both sweep, which is safe.
+            if not is_stopping() and time.monotonic() >= _shared[_NEXT_SWEEP]:
+                _sweep()
+
+
+def _bypass_pools() -> None:
+    """For this thread only. Busy slots may have emptied a pool, and prefork closes it around every task."""
+    for alias, database in connections.settings.items():
+        if database["OPTIONS"].get("pool"):
+            connections[alias].settings_dict = {**database, "OPTIONS": {**database["OPTIONS"], "pool": None}}
+
+
+def _sweep() -> None:
+    _shared[_NEXT_SWEEP] = time.monotonic() + settings.SWEEP_INTERVAL
+    try:
+        Sweep().run()
+    except Exception as error:
+        logger.warning("The sweep failed, and will be tried again: %r", error)
+        # After an outage every heartbeat is late. Live workers get time to catch up first.
+        _shared[_NEXT_SWEEP] = time.monotonic() + max(settings.SWEEP_INTERVAL, 2 * settings.HEARTBEAT_INTERVAL)
+    finally:
+        connections.close_all()
