@@ -116,6 +116,7 @@ class Worker(Process):
             "CELERY_BROKER_URL": broker_url,
             "TEST_AGENTKIT": json.dumps(settings),
             "C_FORCE_ROOT": "1",
+            "CELERY_SKIP_CHECKS": "1",  # they import the whole API, which is much of a worker's start-up
         }
         if database_options is not None:
             environment["TEST_DATABASE_OPTIONS"] = json.dumps(database_options)

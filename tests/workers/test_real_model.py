@@ -1,0 +1,32 @@
+"""The whole path with nothing faked. TEST_MODEL_URL must speak all three protocols, as llama.cpp does."""
+
+import os
+
+import pytest
+
+from agentkit.models import Turn
+from tests.workers.turns import ended
+
+pytestmark = pytest.mark.skipif(not os.environ.get("TEST_MODEL_URL"), reason="needs TEST_MODEL_URL")
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic"])
+def test_a_real_model_calls_the_tool_and_answers_from_its_result(start_worker, configure, api, protocol):
+    provider = {"PROTOCOL": protocol, "BASE_URL": os.environ["TEST_MODEL_URL"]}
+    configure(PROVIDERS={"local": provider}, DEFAULT_MODEL=f"local:{os.environ.get('TEST_MODEL_NAME', 'smol')}")
+    start_worker(slots=1)
+    conversation = api.post("/api/conversations/", {"agent": "real"}).json()
+
+    response = api.post(f"/api/conversations/{conversation['id']}/turns/", {"input": "Where is my order A100?"})
+
+    assert response.status_code == 202
+    turn = ended(Turn.objects.get(pk=response.json()["id"]))
+    assert turn.status == "completed", turn.error_detail
+    execution = turn.tool_executions.first()
+    assert execution, f"It answered without the tool: {turn.output_text}"
+    assert (execution.tool_name, execution.arguments, execution.status) == (
+        "find_order",
+        {"number": "A100"},
+        "completed",
+    )
+    assert "Friday" in api.get(f"/api/turns/{turn.pk}/").json()["output_text"]
