@@ -16,6 +16,7 @@ from django.db import connections
 from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
 from agentkit.engine.sweep import Sweep
+from agentkit.models import db
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +26,8 @@ PATIENCE = 10
 LAST_READ = 1.5
 
 # Memory that forked children share with their parent. A prefork child gets no signal of a shutdown.
-_shared = memoryview(bytearray(24)).cast("d")
-_STOPPING, _NEXT_SWEEP, _LISTENS_UNTIL = 0, 1, 2
+_shared = memoryview(bytearray(32)).cast("d")
+_STOPPING, _NEXT_SWEEP, _LISTENS_UNTIL, _IN_OUTAGE = range(4)
 _sweepers: dict[int, "_Sweeper"] = {}
 
 
@@ -114,10 +115,15 @@ def _bypass_pools() -> None:
 def _sweep() -> None:
     _shared[_NEXT_SWEEP] = time.monotonic() + settings.SWEEP_INTERVAL
     try:
-        Sweep().run()
+        if _shared[_IN_OUTAGE]:
+            # Every heartbeat is late now. Live workers get time to catch up, counted from the database's return.
+            db.connection().ensure_connection()
+            _shared[_NEXT_SWEEP] = time.monotonic() + 2 * settings.HEARTBEAT_INTERVAL
+            _shared[_IN_OUTAGE] = 0
+        else:
+            Sweep().run()
     except Exception as error:
         logger.warning("The sweep failed, and will be tried again: %r", error)
-        # After an outage every heartbeat is late. Live workers get time to catch up first.
-        _shared[_NEXT_SWEEP] = time.monotonic() + max(settings.SWEEP_INTERVAL, 2 * settings.HEARTBEAT_INTERVAL)
+        _shared[_IN_OUTAGE] = 1
     finally:
         connections.close_all()

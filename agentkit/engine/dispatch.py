@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from celery import current_app
+from kombu import pools
 
 from agentkit.conf import settings
 from agentkit.models import Turn, db
@@ -40,7 +41,13 @@ def publish(turn_id: str) -> bool:
         return True
     route = {"queue": settings.QUEUE} if settings.QUEUE else {}
     try:
-        with current_app.producer_or_acquire() as producer:
+        broker = current_app.pool.connection
+        if broker.transport.driver_type == "redis":
+            # Its sockets have no timeout by default, so a server that has gone silent would hold a request for ever.
+            timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
+            broker = broker.clone(transport_options=timeouts | broker.transport_options)
+        timeout = current_app.conf.broker_pool_acquire_timeout
+        with pools.producers[broker].acquire(block=True, timeout=timeout) as producer:
             # Left to itself, kombu would keep a web request waiting while it retried a broker that is down.
             producer.connection.ensure_connection(max_retries=0)
             # One immediate retry replaces a pooled connection that has gone stale.

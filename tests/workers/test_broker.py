@@ -7,7 +7,7 @@ import pytest
 import agentkit
 from agentkit.engine import dispatch
 from agentkit.models import Turn
-from tests.support.helpers import fresh
+from tests.support.helpers import fresh, in_thread
 from tests.support.provider import call
 from tests.workers.turns import ended, send, until
 
@@ -35,6 +35,19 @@ def test_a_post_is_accepted_without_waiting_for_a_broker_that_is_down_and_runs_o
     assert fresh(turn).status == "pending"
     own_redis.start()
     assert ended(turn).status == "completed"
+
+
+def test_a_post_is_accepted_while_the_broker_is_silent(own_redis, short_lease, start_worker, api, owner):
+    send()  # leaves a connection in the pool
+    own_redis.freeze()
+    conversation = agentkit.start("worker", owner=owner)
+
+    response = in_thread(api.post, f"/api/conversations/{conversation.pk}/turns/", {"input": "Go"}).result(60)
+
+    assert response.status_code == 202
+    own_redis.thaw()
+    start_worker(pool="threads")
+    assert ended(conversation.turns.get()).status == "completed"
 
 
 def test_the_first_message_after_a_broker_restart_is_not_lost_on_a_stale_connection(own_redis, start_worker):
