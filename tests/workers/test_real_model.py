@@ -10,6 +10,7 @@ from tests.workers.turns import ended
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_MODEL_URL"), reason="needs TEST_MODEL_URL")
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic"])
 def test_a_real_model_calls_the_tool_and_answers_from_its_result(start_worker, configure, api, protocol):
     provider = {"PROTOCOL": protocol, "BASE_URL": os.environ["TEST_MODEL_URL"]}
@@ -20,7 +21,7 @@ def test_a_real_model_calls_the_tool_and_answers_from_its_result(start_worker, c
     response = api.post(f"/api/conversations/{conversation['id']}/turns/", {"input": "Where is my order A100?"})
 
     assert response.status_code == 202
-    turn = ended(Turn.objects.get(pk=response.json()["id"]))
+    turn = ended(Turn.objects.get(pk=response.json()["id"]), seconds=240)
     assert turn.status == "completed", turn.error_detail
     execution = turn.tool_executions.first()
     assert execution, f"It answered without the tool: {turn.output_text}"

@@ -30,8 +30,8 @@ def abandoned_turn():
     return turn
 
 
-def ended(turn):
-    until(lambda: fresh(turn).has_ended)
+def ended(turn, seconds=60):
+    until(lambda: fresh(turn).has_ended, seconds)
     return fresh(turn)
 
 
