@@ -41,7 +41,7 @@ def publish(turn_id: str) -> bool:
         return True
     route = {"queue": settings.QUEUE} if settings.QUEUE else {}
     try:
-        broker = current_app.pool.connection
+        broker = current_app.pool.connection  # type: ignore[attr-defined]
         if broker.transport.driver_type == "redis":
             # Its sockets have no timeout by default, so a server that has gone silent would hold a request for ever.
             timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
