@@ -25,7 +25,7 @@ def own_redis():
 
 
 @pytest.fixture(autouse=True)
-def broker(broker_url, model, configure):
+def broker(request, broker_url, model, configure):
     """Sends this process's hints to a real broker, on a queue that is the test's own."""
     queue = f"agentkit-tests-{secrets.token_hex(6)}"
     # Nothing goes stale unless a test shortens the lease, so the sweep can't cover for a fault elsewhere.
@@ -37,6 +37,8 @@ def broker(broker_url, model, configure):
     yield sender
     celery_app.set_current()
     celery_app.set_default()
+    if "own_redis" in request.fixturenames:
+        return  # the queue goes with the server, which a failed test may have left frozen
     with sender.connection_for_write() as link:
         declared = sender.amqp.queues[queue](link.default_channel)
         declared.declare()
