@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from agentkit.engine.verbs.approvals import approve, deny
     from agentkit.engine.verbs.control import cancel, retry
     from agentkit.engine.verbs.conversations import add_message, start
+    from agentkit.engine.verbs.exporting import export
     from agentkit.engine.verbs.sending import send
     from agentkit.engine.verbs.twins import (
         aadd_message,
         aapprove,
         acancel,
         adeny,
+        aexport,
         aretry,
         arun,
         asend,
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Approval",
-    "Budget", "Skill",
+    "Budget",
+    "Skill",
     "ToolContext",
     "ToolError",
     "aadd_message",
@@ -41,6 +44,7 @@ __all__ = [
     "acancel",
     "add_message",
     "adeny",
+    "aexport",
     "approve",
     "aretry",
     "arun",
@@ -50,6 +54,7 @@ __all__ = [
     "awatch",
     "cancel",
     "deny",
+    "export",
     "register",
     "retry",
     "run",
@@ -71,6 +76,7 @@ _HOMES = {
     "engine.verbs.approvals": ["approve", "deny"],
     "engine.verbs.control": ["cancel", "retry"],
     "engine.verbs.conversations": ["add_message", "start"],
+    "engine.verbs.exporting": ["export"],
     "engine.verbs.sending": ["send"],
     "engine.verbs.waiting": ["run", "wait_for"],
     "exceptions": ["ToolError"],

@@ -10,12 +10,13 @@ class AgentkitConfig(AppConfig):
     verbose_name = _("Agents")
 
     def ready(self) -> None:
-        from agentkit import checks, tasks  # noqa: F401
+        from agentkit import checks, logs, tasks  # noqa: F401
         from agentkit.definitions import registry
         from agentkit.engine import deletion
         from agentkit.engine.transitions import turns
         from agentkit.models import Attachment, BoardTask, Conversation
 
+        logs.label_records()
         pre_delete.connect(deletion.empty_conversation, Conversation)
         pre_delete.connect(deletion.empty_owner, settings.AUTH_USER_MODEL)
         post_delete.connect(deletion.delete_file, Attachment)

@@ -50,6 +50,8 @@ def _wanted(name: str, value: object) -> str | None:
     if isinstance(default, Mapping):
         is_sound = isinstance(value, Mapping) and all(isinstance(each, Mapping) for each in value.values())
         return None if is_sound else "a dictionary of dictionaries"
+    if annotation is bool:
+        return None if isinstance(value, bool) else "True or False"
     if isinstance(default, tuple):
         return None if isinstance(value, list | tuple) else "a list"
     return None if isinstance(value, annotation) else "a string"

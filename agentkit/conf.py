@@ -16,6 +16,7 @@ class Defaults:
 
     QUEUE: str | None = None
     REDIS_URL: str | None = None
+    TRACE_CONTENT: bool = False
     STORAGE: str = "default"
 
     HEARTBEAT_INTERVAL: float = 5

@@ -1,6 +1,5 @@
 import json
 import re
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +31,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
-    search_fields: Sequence[str] = ["id"]  # type: ignore[misc]
+    search_fields = ["id"]
     search_help_text = _("An id, in full.")
 
     class Media:

@@ -7,7 +7,6 @@ from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted
-from agentkit.api.views.conversations import download
 from agentkit.models import Attachment, Conversation
 
 SHOWN = 200
@@ -47,6 +46,6 @@ class ConversationAdmin(ReadOnlyAdmin):
         if not self.has_view_permission(request):
             raise PermissionDenied
         try:
-            return download(Attachment.objects.get(pk=pk))
+            return Attachment.objects.get(pk=pk).download()
         except Attachment.DoesNotExist:
             raise Http404 from None

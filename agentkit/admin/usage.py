@@ -45,6 +45,7 @@ def _chart(grouping: str, since: Any) -> list[dict[str, Any]]:
     for key, totals in calls.totals_by(grouping).items():
         rows[key] |= {"cost": totals["known_cost"], "has_unpriced": totals["cost"] is None}
     answered = calls.filter(status=ModelCall.Status.COMPLETED).values(key=grouped_by(grouping))
+    row: Any
     for row in answered.annotate(latency=Avg("latency_ms")).order_by():
         rows[row["key"]] |= row
     turns = Turn.objects.on_days(since).values(key=F("model") if grouping == "model" else grouped_by(grouping))

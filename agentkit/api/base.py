@@ -70,8 +70,8 @@ class AlwaysJSON(DefaultContentNegotiation):
 class View(GenericAPIView[Any]):
     permission_classes = [IsActiveUser]
     renderer_classes = [JSONRenderer]
-    parser_classes = [JSONParser]
-    content_negotiation_class = AlwaysJSON  # type: ignore[assignment]
+    parser_classes: Any = [JSONParser]
+    content_negotiation_class = AlwaysJSON
     metadata_class = SimpleMetadata
     versioning_class = None
     pagination_class: Any = NewestFirst

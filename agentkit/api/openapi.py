@@ -42,7 +42,7 @@ class Inspector(AutoSchema):
     def get_operation_id(self) -> str:
         return self.operation.name
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         return inspect.getdoc(getattr(self.view, self.method.lower())) or ""
 
     def get_request_serializer(self) -> Any:
@@ -98,5 +98,5 @@ class Generator(SchemaGenerator):
 def document(match: ResolverMatch) -> Any:
     prefix = reverse(match.view_name, kwargs=match.kwargs).removesuffix("schema/").lstrip("/")
     patterns = [path(prefix, include(import_module("agentkit.urls").urlpatterns))]
-    with _patching, patched_settings(_SETTINGS):  # type: ignore[no-untyped-call]
+    with _patching, patched_settings(_SETTINGS):
         return Generator(patterns=patterns).get_schema(public=True)  # type: ignore[no-untyped-call]

@@ -63,7 +63,7 @@ class HintedParameters:
             [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
         )
         try:
-            self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(collect)
+            self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(collect)  # type: ignore[arg-type]
             self.schema = self._adapter.json_schema(schema_generator=UntitledSchema)
         except PydanticUserError as error:
             raise ConfigurationError(

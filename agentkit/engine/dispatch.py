@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from celery import current_app
 from kombu import pools
@@ -37,7 +38,7 @@ def after_commit(turn: Turn) -> None:
 
 
 def publish(turn_id: str) -> bool:
-    task = current_app.tasks[TASK_NAME]
+    task: Any = current_app.tasks[TASK_NAME]
     if current_app.conf.task_always_eager:
         task.apply([turn_id])
         return True

@@ -27,7 +27,8 @@ def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
 
 def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> QuerySet[Any]:
     top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField())))
-    return for_update(Conversation.objects.filter(pk=top), skip_locked=skip_locked).annotate(locked_at=DatabaseNow())
+    rows: QuerySet[Any] = for_update(Conversation.objects.filter(pk=top), skip_locked=skip_locked)
+    return rows.annotate(locked_at=DatabaseNow())
 
 
 def _for_turn(*, skip: bool) -> tuple[Prepared[Conversation], Prepared[Turn]]:

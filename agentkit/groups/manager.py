@@ -36,7 +36,7 @@ class Manager:
 
     def __init__(self, members: Sequence[str], config: Mapping[str, Any]) -> None:
         self.members = members
-        self.agent = config.get("manager_agent_name", "")
+        self.agent: str = config.get("manager_agent_name", "")
         self.settings = {name: config.get(name, default) for name, default in self.defaults.items()}
 
     def validate(self) -> None:

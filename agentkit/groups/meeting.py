@@ -84,7 +84,7 @@ class Meeting:
         background = self.conversation_of(name) or children.open_conversation(self.conversation, name)
         if not background.turns.queued().exists():  # one that has yet to start will read this too
             options = {name: value for name, value in self.turn.options.items() if name in ("definition", "ledger")}
-            fields = {"agent_name": name, "model": self.turn.model, "options": options}
+            fields: dict[str, Any] = {"agent_name": name, "model": self.turn.model, "options": options}
             turns.enqueue(background, input="Update memory.", **fields)
 
 

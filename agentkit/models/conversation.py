@@ -1,10 +1,11 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.contenttypes.fields import GenericForeignKey
 from django.contrib.contenttypes.models import ContentType
 from django.db import models
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
@@ -15,6 +16,11 @@ from agentkit.models.model_call import ModelCall, Totals
 class ConversationQuerySet(RowQuerySet["Conversation"]):
     def top_level(self) -> Self:
         return self.filter(parent=None)
+
+    def idle_for(self, *, days: float) -> Self:
+        """Those at the top that were last written to before then, and have no turn under way, even beneath them."""
+        old = self.top_level().filter(updated_at__lt=timezone.now() - timedelta(days=days))
+        return old.exclude(turns__active=True).exclude(descendants__turns__active=True)
 
 
 class Conversation(ChangingRow):
@@ -58,7 +64,7 @@ class Conversation(ChangingRow):
             models.Index(fields=["created_at"], name="agentkit_conv_created"),
         ]
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         # A project that renames a conversation it loaded earlier must not wind its sequences back.
         if not self._state.adding and options.get("update_fields") is None:
             fields = [field.name for field in self._meta.concrete_fields if field.editable]

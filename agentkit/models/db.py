@@ -53,7 +53,10 @@ def _begin(current: Any) -> ExitStack:
             _execute(current, f"SET @agentkit_wait = @@wait_timeout, SESSION wait_timeout = {math.ceil(idle_limit)}")
             stack.callback(_restore_wait_timeout, current)
         stack.enter_context(transaction.atomic(current.alias))
-        if current.vendor == "postgresql":
+        if current.vendor == "mysql":
+            # Before the other callbacks, which may be slow enough to run into the short timeout.
+            transaction.on_commit(lambda: _restore_wait_timeout(current), using=current.alias)
+        elif current.vendor == "postgresql":
             _execute(current, f"SET LOCAL idle_in_transaction_session_timeout = {math.ceil(idle_limit * 1000)}")
         _take_write_lock(current)
         return stack.pop_all()

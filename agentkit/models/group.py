@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agentkit.models.base import ChangingRow, RowQuerySet
 from agentkit.models.fields import ExactCharField, IdField
+from agentkit.models.memory import MemoryBlock
 
 
 class AgentGroup(ChangingRow):
@@ -18,7 +19,9 @@ class AgentGroup(ChangingRow):
     manager_agent_name = models.CharField(max_length=64, blank=True)
     manager_settings = models.JSONField(default=dict, blank=True)
     budget = models.JSONField(default=dict, blank=True)
-    shared_blocks = models.ManyToManyField("MemoryBlock", "shared_with", blank=True)
+    shared_blocks: "models.ManyToManyField[MemoryBlock, Any]" = models.ManyToManyField(
+        "MemoryBlock", "shared_with", blank=True
+    )
     project_id = ExactCharField(max_length=200, blank=True)
     tenant = ExactCharField(max_length=200, blank=True)
     created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_groups", null=True, blank=True)

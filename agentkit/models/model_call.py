@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, TypedDict
 
@@ -36,7 +37,7 @@ def _sums() -> dict[str, Any]:
     }
 
 
-def _totals(row: dict[str, Any]) -> Totals:
+def _totals(row: Mapping[str, Any]) -> Totals:
     known = round(row["known_cost"] or Decimal(0), 10)
     usage = {kind: row[f"all_{kind}"] or 0 for kind in TOKEN_KINDS}
     return {"calls": row["calls"], "usage": usage, "cost": None if row["unpriced"] else known, "known_cost": known}

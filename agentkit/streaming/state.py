@@ -27,7 +27,7 @@ class TurnState:
 
 def versions(turn_ids: Collection[str]) -> dict[str, Any]:
     """For each turn, a value that changes whenever its state does. Three queries, however many turns."""
-    turns = Turn.objects.filter(pk__in=turn_ids).with_needs_person().order_by()
+    turns: Any = Turn.objects.filter(pk__in=turn_ids).with_needs_person().order_by()
     speakers = _speakers(turn_ids)
     calls = ModelCall.objects.filter(turn__in=[*turn_ids, *speakers], status=ModelCall.Status.RUNNING).order_by()
     drafted = dict(calls.values_list("turn", "updated_at"))

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from agentkit.engine.locks import for_update
@@ -52,7 +52,7 @@ class TaskBoard:
 
         def go_back(state: BoardState) -> None:
             # The turn that held a claim then may be long over, and could not release it.
-            state.replace(Task(**{**task, "claimed_by": None}) for task in snapshot["tasks"])
+            state.replace(replace(Task(**task), claimed_by=None) for task in snapshot["tasks"])
             state.last_id = max(state.last_id, snapshot["last_id"])
 
         self.mutate(go_back)

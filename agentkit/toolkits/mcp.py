@@ -40,6 +40,8 @@ class MCPServer:
         self._url, self._command, self._headers, self._env, self._timeout = url, command, headers, env, timeout
         self._listed: dict[str, Any] = {}
         self._listed_at = -float("inf")
+        self._stack: ExitStack
+        self._session: tuple[Any, Any] | None
         self._forget_connection()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_connection)
@@ -71,7 +73,7 @@ class MCPServer:
         # A parent's is kept from the garbage collector, which would try to close it.
         self._inherited = (getattr(self, "_inherited", None), getattr(self, "_stack", None))
         self._stack = ExitStack()
-        self._session: tuple[Any, Any] | None = None
+        self._session = None
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Any]:
@@ -139,7 +141,8 @@ class MCPServer:
 
 
 async def _list_tools(client: Any) -> dict[str, Any]:
-    listed, cursor = {}, None
+    listed: dict[str, Any] = {}
+    cursor = None
     for _ in range(100):
         page = await client.list_tools(cursor=cursor, cache_mode="bypass")
         listed |= {each.name: each for each in page.tools}

@@ -44,7 +44,7 @@ class TaskOut(serializers.ModelSerializer[BoardTask]):
         ]
 
     def get_blocks(self, task: BoardTask) -> list[int]:
-        edges = self.context.setdefault("edges", {})
+        edges = vars(self).setdefault("_edges", {})  # one query a board, not one a task
         if task.board_id not in edges:
             edges[task.board_id] = list(task.board.tasks.values_list("number", "blocked_by"))
         return [number for number, blocked_by in edges[task.board_id] if task.number in blocked_by]

@@ -74,18 +74,4 @@ class Messages(View):
 class AttachmentFile(View):
     @Operation("download_attachment", "*/*")
     def get(self, request: Any, id: str) -> FileResponse:
-        return download(Attachment.objects.filter(turn__in=self.access.turns()).get(pk=id))
-
-
-def download(attachment: Attachment) -> FileResponse:
-    charset = "; charset=utf-8" if attachment.media_type.startswith("text/") else ""
-    try:
-        file = attachment.storage().open(attachment.path)
-    except FileNotFoundError:
-        raise Attachment.DoesNotExist from None
-    name = "".join(filter(str.isprintable, attachment.name))
-    response = FileResponse(file, as_attachment=True, filename=name, content_type=attachment.media_type + charset)
-    response["X-Content-Type-Options"] = "nosniff"
-    response["Content-Security-Policy"] = "sandbox"
-    response["Cache-Control"] = "private"
-    return response
+        return Attachment.objects.filter(turn__in=self.access.turns()).get(pk=id).download()

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from agentkit import tracing
+from agentkit.blocks import text_of
 from agentkit.conf import settings
 from agentkit.engine import prompt, summaries
 from agentkit.engine.locks import locked_turn
@@ -14,9 +16,11 @@ from agentkit.engine.runner.work import Action, Commit, Outcome, Work
 from agentkit.engine.transitions import ledger, turns
 from agentkit.exceptions import ConfigurationError, ModelError
 from agentkit.models import ModelCall, db
-from agentkit.providers import Reply, Request, catalog, errors, prices
+from agentkit.providers import Reply, Request, errors, prices
+from agentkit.providers.catalog import get_provider
 from agentkit.providers.exchange import Exchange
 from agentkit.streaming.drafts import DraftWriter
+from agentkit.text import dumps
 
 LONGEST_WAIT = 3600
 SMALLEST_WINDOW = 500
@@ -44,8 +48,11 @@ class Attempt:
     def __call__(self, commit: Commit) -> Action | None:
         began = time.monotonic()
         failure = None
+        attributes = {"provider.name": self.model.partition(":")[0], "request.model": self.request.model}
         try:
-            self._send()
+            with tracing.span("chat", self.request.model, attributes) as span:
+                self._send()
+                self._describe(span)
         except (ModelError, ConfigurationError) as error:
             failure = error
         usage, latency_ms = self.reply.usage, round((time.monotonic() - began) * 1000)
@@ -62,7 +69,7 @@ class Attempt:
     def _send(self) -> None:
         claim = self.work.claim
         request = replace(self.request, messages=db.persist(lambda: prompt.with_files(self.request.messages)))
-        exchange = Exchange(catalog.get_provider(self.model.partition(":")[0]), self._emit)
+        exchange = Exchange(get_provider(self.model.partition(":")[0]), self._emit)
         self.reply = exchange.reply
         db.release()
         claim.on_loss = exchange.abort
@@ -71,6 +78,22 @@ class Attempt:
                 exchange.perform(request, seconds=claim.seconds_left)
         finally:
             claim.on_loss = None
+
+    def _describe(self, span: tracing.Span) -> None:
+        reply, usage = self.reply, self.reply.usage
+        span.set({"response.id": str(reply.id), "response.finish_reasons": [reply.finish]})
+        if usage:
+            span.set({"usage.input_tokens": usage.input_tokens, "usage.output_tokens": usage.output_tokens})
+        if span.wants_content:
+            messages: dict[str, list[Any]] = {
+                "input": [(m.role, m.blocks) for m in self.request.messages],
+                "output": [("assistant", reply.blocks)],
+            }
+            for side, pairs in messages.items():
+                shown = [
+                    {"role": role, "parts": [{"type": "text", "content": text_of(blocks)}]} for role, blocks in pairs
+                ]
+                span.set({f"{side}.messages": dumps(shown)})
 
     def _emit(self, channel: str, text: str) -> None:
         self.generated = True

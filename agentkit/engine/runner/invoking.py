@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from agentkit import identity
+from agentkit import identity, tracing
 from agentkit.definitions.context import ToolContext
 from agentkit.engine.runner.calls import Call, failure_of
 from agentkit.engine.runner.claims import CRASHES, ClaimLost
@@ -47,7 +47,7 @@ def run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
     def transact(in_time: Callable[[], bool]) -> Action | None:
         with db.atomic():
             with db.pingable() as work.claim.on_beat:
-                result = _invoke(call, context_for(work.turn, call.execution.pk))
+                result = invoke(call, context_for(work.turn, call.execution.pk))
             if not in_time():
                 raise Abandoned
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
@@ -80,8 +80,8 @@ def _run_plainly(work: Work, call: Call) -> Result:
     db.release()
     try:
         if call.execution.effect == "external":
-            return _invoke(call, context)
-        return db.persist(lambda: _invoke(call, context))
+            return invoke(call, context)
+        return db.persist(lambda: invoke(call, context))
     except (ClaimLost, *CRASHES):
         raise
     except Exception as error:
@@ -105,7 +105,19 @@ def _await(call: Call, thread: ToolThread[Result]) -> Result:
         return _failure(call, error)
 
 
-def _invoke(call: Call, context: ToolContext) -> Result:
+def invoke(call: Call, context: ToolContext) -> Result:
+    execution = call.execution
+    attributes = {"tool.name": execution.tool_name, "tool.call.id": execution.pk, "tool.type": "function"}
+    with tracing.span("execute_tool", execution.tool_name, attributes) as span:
+        result = _invoke_if_allowed(call, context)
+        if result.error:
+            span.fail(result.error["code"])
+        if span.wants_content and not execution.private:
+            span.set({"tool.call.arguments": as_text(execution.arguments), "tool.call.result": as_text(result.value)})
+        return result
+
+
+def _invoke_if_allowed(call: Call, context: ToolContext) -> Result:
     assert call.tool
     if context.conversation.owner_id is not None and not identity.is_active(context.user):
         return Result.failure("owner_inactive", "The user's account is not active.", status=Status.DENIED)

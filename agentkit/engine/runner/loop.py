@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from agentkit import identity
+from agentkit import identity, logs, tracing
 from agentkit.conf import settings
 from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent, Directed
@@ -17,7 +17,6 @@ from agentkit.engine.runner.heartbeat import heartbeat
 from agentkit.engine.runner.work import Action, Outcome, Work, again, current_work, nothing
 from agentkit.engine.transitions import turns
 from agentkit.exceptions import ConfigurationError
-from agentkit.logs import report
 from agentkit.models import Turn, db
 
 logger = logging.getLogger(__name__)
@@ -69,20 +68,41 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
         return
     turn, claim, agent = claimed
     work = Work(claim, agent, should_yield)
-    token = current_work.set(work)
-    with heartbeat.covering(claim), suppress(ClaimLost):
+    attributes = {"agent.name": turn.agent_name, "conversation.id": turn.conversation_id, "request.model": turn.model}
+    with (
+        heartbeat.covering(claim),
+        _as_current(work),
+        tracing.span("invoke_agent", turn.agent_name, attributes, parent=turn.options.get("trace")) as span,
+    ):
         try:
-            with identity.turn_context(turn):
-                drive(work)
+            if code := _drive_or_fail(work, turn):
+                span.fail(code)
         except ClaimLost:
             logger.info("Turn %s was taken from this worker", turn_id)
-        except Exception as error:
-            # Left alone, the turn is taken over as after any crash.
-            if db.is_transient(error) or isinstance(error, CRASHES):
-                raise
-            db.persist(partial(_fail, claim, error, report(error, f"Turn {turn_id} failed")))
-        finally:
-            current_work.reset(token)
+
+
+def _drive_or_fail(work: Work, turn: Turn) -> str | None:
+    """Returns the turn's error code, if it has one by now."""
+    try:
+        with identity.turn_context(turn):
+            drive(work)
+    except Exception as error:
+        # Left alone, the turn is taken over as after any crash.
+        if db.is_transient(error) or isinstance(error, (ClaimLost, *CRASHES)):
+            raise
+        db.persist(partial(_fail, work.claim, error, logs.report(error, f"Turn {turn.pk} failed")))
+        return type(error).__name__
+    return work.turn.error["code"] if work.turn.error else None
+
+
+@contextmanager
+def _as_current(work: Work) -> Iterator[None]:
+    work_token, turn_token = current_work.set(work), logs.turn_id.set(work.claim.turn_id)
+    try:
+        yield
+    finally:
+        current_work.reset(work_token)
+        logs.turn_id.reset(turn_token)
 
 
 def _claim(turn_id: str) -> tuple[Turn, Claim, Agent] | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from django.utils import timezone
@@ -85,9 +86,8 @@ def check_room(conversation: Conversation, model: str, max_tokens: int | None) -
 def reserve(conversation: Conversation, amount: Decimal) -> dict[str, Any]:
     counters = {}
     for cap, key in caps_on(conversation):
-        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(
-            **_identity(cap, key), defaults={"spent": lambda cap=cap, key=key: _in_ledger(cap, key)}
-        )
+        defaults: dict[str, Any] = {"spent": partial(_in_ledger, cap, key)}
+        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(**_identity(cap, key), defaults=defaults)
         if counter.spent + counter.reserved + amount > cap.limit:
             raise cap.refusal()
         counters[counter.pk] = counter

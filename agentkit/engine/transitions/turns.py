@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from agentkit import signals
+from agentkit import signals, tracing
 from agentkit.conf import settings
 from agentkit.engine import dispatch, locks
 from agentkit.engine.transitions import executions, ledger, timeline, transcript
@@ -30,6 +30,8 @@ on_end: list[Callable[[Turn], None]] = []
 
 def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), **fields: Any) -> Turn:
     conversation.write(last_turn_sequence=conversation.last_turn_sequence + 1)
+    if trace := tracing.carrier():
+        fields["options"] = {**fields.get("options", {}), "trace": trace}
     turn = Turn(conversation=conversation, sequence=conversation.last_turn_sequence, **fields).insert()
     for attachment in attachments:
         attachment.turn = turn
@@ -146,8 +148,8 @@ def give_up(turn: Turn, detail: str) -> None:
 
 
 def reopen(turn: Turn) -> None:
-    cleared = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
-    fresh = {
+    cleared: dict[str, Any] = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
+    fresh: dict[str, Any] = {
         **dict.fromkeys(_ALLOWANCES, 0),
         "seconds_left": None,
         "unknown_since": None,

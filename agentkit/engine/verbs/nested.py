@@ -29,7 +29,10 @@ def run_nested(
     """Inside another turn it is that turn's child, for the same owner, and with a `key` it is run only once there."""
     refuse_in_transaction(name.removeprefix("agentkit-"))
     input, model = inputs.message_text(input, "input"), inputs.model(model)
-    options = {"definition": definition, **({"ledger": inputs.text(ledger, "ledger", 200)} if ledger else {})}
+    options: dict[str, Any] = {
+        "definition": definition,
+        **({"ledger": inputs.text(ledger, "ledger", 200)} if ledger else {}),
+    }
 
     if work := current_work.get(None):
         with work.claim.fence() as conversation:

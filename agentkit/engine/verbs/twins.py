@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from asgiref.sync import sync_to_async
 
-from agentkit.engine.verbs import approvals, control, conversations, sending, waiting
+from agentkit.engine.verbs import approvals, control, conversations, exporting, sending, waiting
 from agentkit.models import Turn
 
 P = ParamSpec("P")
@@ -31,6 +31,7 @@ acancel = twin(control.cancel)
 aretry = twin(control.retry)
 aapprove = twin(approvals.approve)
 adeny = twin(approvals.deny)
+aexport = twin(exporting.export)
 
 
 async def await_for(turn: Turn, timeout: float | None = 30) -> Turn:

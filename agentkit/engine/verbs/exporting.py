@@ -1,0 +1,87 @@
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Model
+
+from agentkit.exceptions import InvalidInput
+from agentkit.models import Attachment, BoardTask, Conversation, Message, ToolExecution, Turn
+from agentkit.streaming import redaction
+from agentkit.text import jsonable
+
+_TIMES = ("id", "created_at")
+_TURN = ("sequence", "agent_name", "status", "input", "output_text", "output_data", "error", "usage", "cost")
+_CALL = ("turn_id", "tenant", "agent_name", "label", "provider", "model", "status", "usage", "cost")
+
+
+def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
+    """All of an owner's data, in every tenant, as JSON data.
+
+    By default it is fit to hand to them. `include_hidden` adds what owners are never shown: internal messages and
+    conversations, and the details of private tools.
+    """
+    if getattr(owner, "pk", None) is None:
+        raise InvalidInput(f"The owner must be a saved user, not {owner!r}.", field="owner")
+    shown = {} if include_hidden else {"internal": False}
+    conversations = owner.agentkit_conversations.filter(**shown).order_by("created_at")
+    tasks = BoardTask.objects.filter(board__owner=owner).select_related("board")
+    data = {
+        "owner": str(owner.pk),
+        "conversations": [_conversation(each, include_hidden) for each in conversations.iterator()],
+        "model_calls": _rows(owner.agentkit_model_calls.all(), *_CALL),
+        "decisions": _rows(owner.agentkit_decisions.all(), "tool_name", "status", "decided_at", "decision_reason"),
+        "memory_blocks": _rows(
+            owner.agentkit_memory_blocks.all(), "tenant", "conversation_id", "group_id", "label", "description", "value"
+        ),
+        "groups": _rows(
+            owner.agentkit_groups.all(), "tenant", "agent_names", "description", "manager_config", "project_id"
+        ),
+        "board_tasks": [
+            _row(task, "number", "subject", "description", "status", "blocked_by", "assignee", "working_directory")
+            | {"namespace": task.board.namespace}
+            for task in tasks
+        ],
+    }
+    return dict(jsonable(data, depth=200))
+
+
+def _conversation(conversation: Conversation, include_hidden: bool) -> dict[str, Any]:
+    messages = conversation.messages.all() if include_hidden else conversation.messages.filter(internal=False)
+    turns = conversation.turns.prefetch_related("tool_executions", "attachments")
+    return _row(conversation, "agent_name", "tenant", "title", "metadata", "subject_id", "parent_id") | {
+        "messages": [_message(message, include_hidden) for message in messages],
+        "turns": [_turn(turn, include_hidden) for turn in turns],
+    }
+
+
+def _message(message: Message, include_hidden: bool) -> dict[str, Any]:
+    content = message.content if include_hidden else redaction.content(message)
+    return _row(message, "turn_id", "sequence", "role", "kind", "agent_name", "metadata") | {"content": content}
+
+
+def _turn(turn: Turn, include_hidden: bool) -> dict[str, Any]:
+    return _row(turn, *_TURN) | {
+        "tool_executions": [_execution(each, include_hidden) for each in turn.tool_executions.all()],
+        "files": [_file(each) for each in turn.attachments.all()],
+    }
+
+
+def _execution(execution: ToolExecution, include_hidden: bool) -> dict[str, Any]:
+    details = ("arguments", "result", "error") if include_hidden or not execution.private else ()
+    return _row(execution, "tool_name", "status", "decided_at", *details)
+
+
+def _file(attachment: Attachment) -> dict[str, Any]:
+    try:
+        content = base64.b64encode(attachment.read()).decode()
+    except FileNotFoundError:
+        content = None
+    return _row(attachment, "name", "media_type") | {"base64": content}
+
+
+def _rows(rows: Iterable[Model], *names: str) -> list[dict[str, Any]]:
+    return [_row(row, *names) for row in rows]
+
+
+def _row(row: Model, *names: str) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in (*_TIMES, *names)}

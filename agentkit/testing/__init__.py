@@ -1,0 +1,21 @@
+"""Testing your own agents, under pytest or Django's TestCase, with no broker and no network."""
+
+from agentkit.testing.assertions import assert_called, assert_completed, assert_not_called, describe
+from agentkit.testing.driving import approve_as, crash, deny_as, recover, run_queued
+from agentkit.testing.model import Prompt, ScriptedModel, call, forbid_real_models
+
+__all__ = [
+    "Prompt",
+    "ScriptedModel",
+    "approve_as",
+    "assert_called",
+    "assert_completed",
+    "assert_not_called",
+    "call",
+    "crash",
+    "deny_as",
+    "describe",
+    "forbid_real_models",
+    "recover",
+    "run_queued",
+]

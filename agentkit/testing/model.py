@@ -1,0 +1,108 @@
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Self
+from unittest import mock
+
+from agentkit.blocks import Block, ToolCall, text_block, text_of
+from agentkit.engine import dispatch
+from agentkit.engine.runner import attempts
+from agentkit.exceptions import ModelError
+from agentkit.providers import InProcess, Provider, Request, Usage, exchange
+from agentkit.text import as_text, jsonable
+
+
+class Misuse(BaseException):
+    """Not an Exception, so that it reaches the test instead of becoming a failed turn."""
+
+
+def call(name: str, /, **arguments: Any) -> ToolCall:
+    """A step in which the model asks for a tool."""
+    return {"type": "tool_call", "id": "", "name": name, "arguments": json.dumps(jsonable(arguments))}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    model: str
+    instructions: str
+    tools: list[str]
+    messages: list[tuple[str, str]]  # each one's role and text
+
+    @property
+    def results(self) -> list[str]:
+        """What tools have given since the user last spoke."""
+        asked = max(index for index, (role, _) in enumerate(self.messages) if role == "user")
+        return [text for role, text in self.messages[asked:] if role == "tool"]
+
+
+class ScriptedModel:
+    """While entered, it answers for every model, and nothing is sent to Celery.
+
+    A step is text, a `call(...)`, a list of those, a `ModelError`, data for a typed output, or a function from the
+    `Prompt` to a step. `then` is the step for every request after the script.
+    """
+
+    def __init__(self, *steps: Any, then: Any = None) -> None:
+        self.steps, self.then = list(steps), then
+        self.prompts: list[Prompt] = []
+
+    def will(self, *steps: Any) -> None:
+        self.steps += steps
+
+    def __enter__(self) -> Self:
+        script = self
+
+        class Scripted(InProcess):
+            def respond(self, request: Request) -> None:
+                self.reply.blocks = script._answer(f"{self.provider.alias}:{request.model}", request)
+                self.reply.usage = Usage(input_tokens=10, output_tokens=10)
+                self.emit("text", text_of(self.reply.blocks))
+
+        self._patches = ExitStack()
+        self._patches.enter_context(mock.patch.object(attempts, "get_provider", _nowhere))
+        self._patches.enter_context(mock.patch.object(exchange, "protocol_class", return_value=Scripted))
+        self._patches.enter_context(mock.patch.object(dispatch, "publish", return_value=True))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._patches.close()
+
+    def _answer(self, model: str, request: Request) -> list[Block]:
+        messages: list[tuple[str, str]] = [
+            (message.role, text_of(blocks))
+            for message in request.messages
+            for blocks in ([[block] for block in message.blocks] if message.role == "tool" else [message.blocks])
+        ]
+        self.prompts.append(prompt := Prompt(model, request.instructions, [t["name"] for t in request.tools], messages))
+        step = self.steps.pop(0) if self.steps else self.then
+        if step is None:
+            raise Misuse(f"The script has no step for request {len(self.prompts)}, which ends with: {messages[-1]}")
+        try:
+            step = step(prompt) if callable(step) else step
+        except Exception as error:
+            if not isinstance(error, ModelError):
+                raise Misuse(f"The script's function raised {error!r}") from error
+            step = error
+        if isinstance(step, ModelError):
+            # A test should not sit through the backoff.
+            raise ModelError(str(step), code=step.code, transient=step.transient, retry_after=step.retry_after or 0)
+        parts = step if isinstance(step, list) and any(map(_is_call, step)) else [step]
+        return [part.copy() if _is_call(part) else text_block(as_text(jsonable(part))) for part in parts]
+
+
+def _is_call(step: Any) -> bool:
+    return isinstance(step, dict) and step.get("type") == "tool_call"
+
+
+def _nowhere(alias: str) -> Provider:
+    fields: dict[str, Any] = {"base_url": "", "api_key": "", "stream": True, "timeout": 0, "headers": {}}
+    return Provider(alias=alias, protocol="scripted", quirks=frozenset(), **fields)
+
+
+def forbid_real_models() -> Any:
+    """A context manager or decorator within which any request to a model over HTTP is an error."""
+
+    def refuse(base_url: str) -> None:
+        raise Misuse(f"A test tried to call a real model at {base_url}. Wrap it in a ScriptedModel.")
+
+    return mock.patch("agentkit.providers.pool.borrow", refuse)
