@@ -1,0 +1,1 @@
+"""What the benchmarks share: databases, processes, a model and the report."""

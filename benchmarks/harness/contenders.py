@@ -1,0 +1,75 @@
+"""Starting a contender, in its own environment if it is a peer."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.harness.databases import Database
+from benchmarks.harness.deployment import project_env
+from benchmarks.harness.processes import ROOT, Child
+from benchmarks.harness.report import expect
+from benchmarks.harness.script import Script
+
+PEERS = ("langgraph", "openai_agents", "pydantic_ai")
+
+_NO_TELEMETRY = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "OTEL_SDK_DISABLED": "true",
+    "DO_NOT_TRACK": "1",
+}
+
+
+@dataclass(frozen=True)
+class Contender:
+    child: Child
+    database: Database
+    model: Child
+    streams: bool
+
+    def turn(self, steps: int) -> tuple[float, list[float]]:
+        """Run and check one turn. Returns its seconds, and when each of its requests reached the model."""
+        script, who = Script(steps=steps), self.child.module
+        result = self.child.call("turn", str(script))
+        requests = self.model.call("requests", script.key)
+        expect(f"the answer of {who}", result["answer"], script.answer)
+        expect(f"the requests of {who} stream", [each["stream"] for each in requests], [self.streams] * (steps + 1))
+        return result["seconds"], [each["at"] for each in requests]
+
+    def bytes_stored(self, steps: int) -> int:
+        before = self.database.row_bytes()
+        self.turn(steps)
+        stored = self.database.row_bytes() - before
+        expect(f"{self.child.module} stored something", stored > 0, True)
+        return stored
+
+
+@contextmanager
+def contender(
+    name: str, model: Child, model_url: str, database: Database, via: str = "", **options: Any
+) -> Iterator[Contender]:
+    """`via` is another URL for the database. The options are those of `project_env`."""
+    url, streams = via or database.url, name == "agentkit_streaming"
+    name = name.removesuffix("_streaming")
+    env = {**_NO_TELEMETRY, "BENCH_OWN_DATABASE": url, "BENCH_MODEL_URL": model_url}
+    if name == "agentkit":
+        env |= project_env(url, model_url, "contender", stream=streams, **options)
+    python = _environment(name) if name in PEERS else sys.executable
+    with Child(f"benchmarks.contenders.with_{name}", env=env, python=python) as child:
+        yield Contender(child, database, model, streams)
+
+
+def _environment(peer: str) -> str:
+    folder, pins = ROOT / "benchmarks/.venvs" / peer, ROOT / "benchmarks/contenders" / f"{peer}.txt"
+    python, installed = folder / "bin/python", folder / "installed.txt"
+    if not (python.exists() and installed.exists() and installed.read_text() == pins.read_text()):
+        print(f"  Installing {peer} in {folder.relative_to(ROOT)}", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qq", "-r", pins], check=True)
+        shutil.copyfile(pins, installed)
+    return str(python)

@@ -1,0 +1,113 @@
+"""A model that speaks OpenAI's Chat Completions on loopback, and costs as little as it can.
+
+Its times are `time.monotonic()`, which all of a machine's processes share.
+"""
+
+import asyncio
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from benchmarks.harness.remote import serve
+from benchmarks.harness.script import Script
+
+DELTA_INTERVAL = 0.02
+USAGE = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
+
+_loop = asyncio.new_event_loop()
+_gates: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+_requests: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+_arrived = threading.Condition()
+
+
+def listen() -> str:
+    server = _loop.run_until_complete(asyncio.start_server(_converse, "127.0.0.1", 0, backlog=2048))
+    threading.Thread(target=_loop.run_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+
+
+def requests(key: str, at_least: int = 0) -> list[dict[str, Any]]:
+    """When each of a script's requests came, and whether it asked for a stream."""
+    with _arrived:
+        if not _arrived.wait_for(lambda: len(_requests[key]) >= at_least, 120):
+            raise TimeoutError(f"Only {len(_requests[key])} of {at_least} model requests came.")
+        return list(_requests[key])
+
+
+def release(key: str) -> None:
+    _loop.call_soon_threadsafe(lambda: _gates[key].set())
+
+
+async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+            await _reply(time.monotonic(), json.loads(body), writer)
+            await writer.drain()
+    writer.close()
+
+
+async def _reply(at: float, request: dict[str, Any], writer: asyncio.StreamWriter) -> None:
+    script = Script.parse(next(each["content"] for each in request["messages"] if each["role"] == "user"))
+    with _arrived:
+        _requests[script.key].append({"at": at, "stream": bool(request.get("stream"))})
+        _arrived.notify_all()
+    if script.held:
+        await _gates[script.key].wait()
+    if script.delay_ms:
+        await asyncio.sleep(script.delay_ms / 1000)
+
+    results = [each["content"] for each in request["messages"] if each["role"] == "tool"]
+    message = _message(script, results, request["tools"][0]["function"]["name"])
+    finish = "tool_calls" if "tool_calls" in message else "stop"
+    envelope = {"id": f"chatcmpl-{script.key}-{len(results)}", "created": int(time.time()), "model": request["model"]}
+    if not request.get("stream"):
+        choice = {"index": 0, "message": message, "finish_reason": finish}
+        body = json.dumps({**envelope, "object": "chat.completion", "choices": [choice], "usage": USAGE}).encode()
+        writer.write(
+            b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+        return
+
+    def chunk(choice: dict[str, Any], **rest: Any) -> bytes:
+        event = {**envelope, "object": "chat.completion.chunk", "choices": [{"index": 0, **choice}], **rest}
+        return _event(json.dumps(event))
+
+    writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+    async for delta in _deltas(script, message):
+        writer.write(chunk({"delta": delta}))
+    writer.write(chunk({"delta": {}, "finish_reason": finish}, usage=USAGE) + _event("[DONE]") + b"0\r\n\r\n")
+
+
+def _message(script: Script, results: list[str], tool: str) -> dict[str, Any]:
+    if len(results) >= script.steps:
+        return {"role": "assistant", "content": f"total {sum(int(result.split()[0]) for result in results)}"}
+    number = len(results) + 1
+    function = {"name": tool, "arguments": json.dumps({"number": number})}
+    call = {"id": f"call_{script.key}_{number}", "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+
+async def _deltas(script: Script, message: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+    if calls := message.get("tool_calls"):
+        yield {**message, "tool_calls": [{"index": 0, **calls[0]}]}
+    elif not script.deltas:
+        yield message
+    else:
+        for _ in range(script.deltas):
+            yield {"content": f"{time.monotonic():.6f};"}
+            await asyncio.sleep(DELTA_INTERVAL)
+
+
+def _event(data: str) -> bytes:
+    line = f"data: {data}\n\n".encode()
+    return b"%x\r\n%s\r\n" % (len(line), line)
+
+
+if __name__ == "__main__":
+    serve(listen, requests, release)
