@@ -29,6 +29,7 @@ def run(options: Namespace) -> None:
                 if (database, settings) == (POOL, WORKER_SETTINGS[pool]):
                     chosen[rows[-1][0]] = sessions
     report.table([f"{tasks} turns of one step", "new sessions a task", "kept by other idle threads"], rows)
+    print("  The few sessions that a worker opens as it starts are included.")
     for name, sessions in chosen.items():
         report.figure(f"used in the other benchmarks: {name}", sessions)
 

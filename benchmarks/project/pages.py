@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.utils import quote
 from django.contrib.auth import get_user_model
 from django.test import Client
 from django.urls import reverse
@@ -84,7 +85,7 @@ def _admin(staff: Any) -> Iterator[tuple[str, Callable[[], None]]]:
             continue
         newest, oldest = model.objects.latest("created_at").pk, model.objects.earliest("created_at").pk
         yield name, _page(client, reverse(f"{view}_changelist"), newest)
-        yield f"admin: one {meta.verbose_name}", _page(client, reverse(f"{view}_change", args=[oldest]), oldest)
+        yield f"admin: one {meta.verbose_name}", _page(client, reverse(f"{view}_change", args=[quote(oldest)]), oldest)
 
 
 def _send(client: Client, idle: Iterator[str]) -> None:
