@@ -13,7 +13,7 @@ serve: $(VENV)/.base
 
 test: $(VENV)/.test
 	$(BIN)/python manage.py test example_project
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slow and not services"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from django.db.models import QuerySet
 from django.utils.functional import Promise
-from pydantic_core import to_jsonable_python
 
 # MariaDB's JSON columns refuse more than 31 levels.
 MAX_DEPTH = 30
@@ -50,6 +49,8 @@ def jsonable(value: object, *, depth: int = 100) -> Any:
         return {as_text(jsonable(key)): jsonable(item, depth=depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [jsonable(item, depth=depth - 1) for item in value]
+    from pydantic_core import to_jsonable_python  # slow to import
+
     return jsonable(to_jsonable_python(value, fallback=_unwrap), depth=depth)
 
 

@@ -77,6 +77,10 @@ else:
 CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL", "memory://localhost/")
 if CELERY_BROKER_URL.startswith("memory:"):
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02}
+# Under prefork, Celery otherwise closes the pool around every task. Leave it out for a threads worker, whose idle
+# threads would each keep a connection.
+if os.environ.get("CELERY_POOL") == "prefork":
+    CELERY_DB_REUSE_MAX = 1000
 
 AGENTKIT: dict[str, Any] = {
     "DEFAULT_MODEL": "stand-in:rules",

@@ -2,9 +2,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal, Protocol
-
-from pydantic import Field
+from typing import Any, Literal, Protocol
 
 from agentkit.conf import settings
 from agentkit.definitions.budget import Budget
@@ -139,10 +137,10 @@ class Directed(Agent):
 
 @cache
 def _delegate() -> Tool[..., Any]:
-    def delegate(task: Annotated[str, Field(pattern=r"\S")]) -> None:
-        """
-        Args:
-            task: What to do, with all that is needed to do it. The agent sees nothing else.
-        """
-
-    return tool(delegate)
+    about = "What to do, with all that is needed to do it. The agent sees nothing else."
+    task = {"type": "string", "pattern": r"\S", "description": about}
+    return tool(
+        lambda task: None,
+        name="delegate",
+        schema={"type": "object", "properties": {"task": task}, "required": ["task"]},
+    )

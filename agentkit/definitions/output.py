@@ -2,26 +2,24 @@
 
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
-from agentkit.definitions.parameters import UntitledSchema, explain
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps, find_json, jsonable
 
 
 class OutputType:
     def __init__(self, annotation: Any) -> None:
+        from agentkit.definitions.typed import Typed
+
         try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            self.schema = self._adapter.json_schema(schema_generator=UntitledSchema)
-        except PydanticUserError as error:
+            self._typed = Typed(annotation)
+        except TypeError as error:
             raise ConfigurationError(
                 f"The output type {annotation!r} has no JSON Schema. Use a pydantic model, a dataclass or a list."
             ) from error
 
     @property
     def instructions(self) -> str:
-        return f"Your final answer must be JSON alone, valid against this JSON Schema:\n{dumps(self.schema)}"
+        return f"Your final answer must be JSON alone, valid against this JSON Schema:\n{dumps(self._typed.schema)}"
 
     def parse(self, text: str) -> Any:
         """The value in an answer. Raises ValueError, with a reason that the model can act on."""
@@ -29,10 +27,7 @@ class OutputType:
         candidate = max(map(dumps, find_json(text)), key=len, default=None)
         if candidate is None:
             raise ValueError("it holds no JSON")
-        try:
-            return self._adapter.validate_json(candidate)
-        except ValidationError as error:
-            raise ValueError(explain(error)) from error
+        return self._typed.parse(candidate)
 
     def dump(self, value: Any) -> Any:
-        return jsonable(self._adapter.dump_python(value, mode="json", by_alias=True))
+        return jsonable(self._typed.dump(value))

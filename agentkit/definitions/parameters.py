@@ -4,9 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, get_type_hints
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
-
 from agentkit.definitions.context import ToolContext
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps
@@ -20,18 +17,6 @@ class Parameters(Protocol):
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments to call the tool with. Raises ValueError, with a reason that a model can act on."""
-
-
-class UntitledSchema(GenerateJsonSchema):
-    """Titles only repeat the names, and are paid for in every request."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def explain(error: ValidationError) -> str:
-    problems = error.errors(include_url=False)[:10]
-    return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in problems)
 
 
 def takes_context(function: Callable[..., Any]) -> bool:
@@ -51,6 +36,8 @@ class HintedParameters:
     """Parameters read from a function's type hints."""
 
     def __init__(self, name: str, function: Callable[..., Any], descriptions: Mapping[str, str]) -> None:
+        from agentkit.definitions.typed import Typed, has_schema
+
         parameters = _own_parameters(function)
         hints = {parameter.name: self._hint(name, function, parameter) for parameter in parameters}
 
@@ -63,13 +50,17 @@ class HintedParameters:
             [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
         )
         try:
-            self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(collect)  # type: ignore[arg-type]
-            self.schema = self._adapter.json_schema(schema_generator=UntitledSchema)
-        except PydanticUserError as error:
+            self._typed = Typed(collect)
+        except TypeError as error:
+            culprits = [
+                f"`{key}: {getattr(hint, '__name__', hint)}`" for key, hint in hints.items() if not has_schema(hint)
+            ]
             raise ConfigurationError(
-                f"Tool {name!r} has a parameter whose type has no JSON Schema: {_culprits(hints)}. Use str, int, "
-                "Decimal, a date, a list, a dataclass or a pydantic model. For a row, take its id and look it up."
+                f"Tool {name!r} has a parameter whose type has no JSON Schema: {', '.join(culprits)}. "
+                "Use str, int, Decimal, a date, a list, a dataclass or a pydantic model. "
+                "For a row, take its id and look it up."
             ) from error
+        self.schema = self._typed.schema
         for parameter, schema in self.schema["properties"].items():
             if descriptions.get(parameter):
                 schema.setdefault("description", descriptions[parameter])
@@ -93,23 +84,7 @@ class HintedParameters:
         return hint
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return self._adapter.validate_json(dumps(arguments))
-        except ValidationError as error:
-            raise ValueError(explain(error)) from error
-
-
-def _culprits(hints: Mapping[str, Any]) -> str:
-    def lacks_schema(hint: Any) -> bool:
-        try:
-            TypeAdapter(hint).json_schema()
-        except PydanticUserError:
-            return True
-        return False
-
-    return ", ".join(
-        f"`{name}: {getattr(hint, '__name__', hint)}`" for name, hint in hints.items() if lacks_schema(hint)
-    )
+        return dict(self._typed.parse(dumps(arguments)))
 
 
 class ExplicitParameters:

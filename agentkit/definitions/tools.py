@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
-import docstring_parser
 from asgiref.sync import async_to_sync
 
 from agentkit.blocks import ToolSpec
@@ -84,12 +83,12 @@ class Tool(Generic[P, R]):
         return bool(self.approval.when(**(arguments if names is None else {n: arguments.get(n) for n in names})))
 
     @cached_property
-    def _takes_context(self) -> bool:
+    def takes_context(self) -> bool:
         return takes_context(self.function)
 
     def invoke(self, context: ToolContext, arguments: Mapping[str, Any]) -> object:
         function: Callable[..., object] = self.function
-        value = function(context, **arguments) if self._takes_context else function(**arguments)
+        value = function(context, **arguments) if self.takes_context else function(**arguments)
         return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
 
 
@@ -127,6 +126,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return lambda function: tool(function, **options)
     if not callable(function):
         raise ConfigurationError(f"@tool takes its options by name, as in @tool(name={function!r}).")
+
+    import docstring_parser  # here, so that a project pays for it only once it has tools
 
     docstring = inspect.getdoc(function) or ""
     parsed = docstring_parser.parse(docstring)

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -22,7 +23,8 @@ PLAN = [
 ]
 
 
-def test_no_order_of_events_breaks_a_conversation(model, configure):
+@pytest.mark.parametrize("examples", [10, pytest.param(40, marks=pytest.mark.slow)])
+def test_no_order_of_events_breaks_a_conversation(model, configure, examples):
     configure(TIME_SLICE=0, MAX_RECOVERIES=1)
     model.works_through(*PLAN)
 
@@ -93,4 +95,4 @@ def test_no_order_of_events_breaks_a_conversation(model, configure):
             assert not self.chat.turns.unended().exists()
             self.the_rows_are_sound_and_no_effect_is_doubled()
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=25))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=examples, stateful_step_count=25))

@@ -50,8 +50,9 @@ STORIES = {
 }
 
 
+@pytest.mark.parametrize("fault", [None, pytest.param("crash-after", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", STORIES)
-def test_a_crash_at_every_commit_loses_and_repeats_no_speech(kind, cast):
+def test_each_manager_end_to_end_and_with_a_crash_at_every_commit(kind, fault, cast):
     config, parts, speeches = STORIES[kind]
     cast.update(parts)
 
@@ -60,7 +61,8 @@ def test_a_crash_at_every_commit_loses_and_repeats_no_speech(kind, cast):
         agentkit.add_message(chat, "earlier")
         return agentkit.send(chat, "hi")
 
-    for turn in at_every_commit(begin, "crash-after"):
+    for turn in at_every_commit(begin, fault) if fault else [(begin(), drain())[0]]:
+        turn = fresh(turn)
         chat = turn.conversation
         assert (turn.output_text, sorted(said(chat)[2:])) == (speeches[-1].split(": ")[1], sorted(speeches))
         assert {each.status for each in Turn.objects.all()} == {"completed"}

@@ -1,6 +1,6 @@
 """Running tools, each as its effect requires."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from agentkit import identity, tracing
@@ -25,13 +25,27 @@ class UnreadableResult(Exception):
     pass
 
 
-def run(work: Work, batch: Sequence[Call], commit: Commit) -> Action | None:
+def prepare(work: Work, batch: Sequence[Call]) -> Action:
+    """Called in the transaction that starts the calls. Reading their contexts there saves a transaction a step."""
+    if batch[0].execution.effect == "atomic":
+        return partial(_run_atomically, work, batch[0])
+    return partial(_run, work, {call: _context(work, call) for call in batch})
+
+
+def _context(work: Work, call: Call) -> ToolContext:
+    return context_for(work.turn, call.execution.pk, is_only_for_checks=not (call.tool and call.tool.takes_context))
+
+
+def _run(work: Work, contexts: Mapping[Call, ToolContext], commit: Commit) -> Action | None:
     """Run tools outside any transaction, then record what they did."""
+    batch = list(contexts)
     if db.is_shared() and (len(batch) > 1 or _timeout(batch[0])):
-        threads = [ToolThread(work.turn, partial(_run_in_thread, work, call), _timeout(call)) for call in batch]
+        threads = [
+            ToolThread(work.turn, partial(_run_in_thread, call, contexts[call]), _timeout(call)) for call in batch
+        ]
         results = [_await(call, thread) for call, thread in zip(batch, threads, strict=True)]
     else:
-        results = [_run_plainly(work, call) for call in batch]
+        results = [_run_plainly(call, contexts[call]) for call in batch]
     try:
         return commit(partial(_record, work, batch, results))
     except ClaimLost:
@@ -41,13 +55,13 @@ def run(work: Work, batch: Sequence[Call], commit: Commit) -> Action | None:
         raise
 
 
-def run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
+def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
     """Run a tool in the transaction that records its result, so that both happen or neither does."""
 
     def transact(in_time: Callable[[], bool]) -> Action | None:
         with db.atomic():
             with db.pingable() as work.claim.on_beat:
-                result = invoke(call, context_for(work.turn, call.execution.pk))
+                result = invoke(call, _context(work, call))
             if not in_time():
                 raise Abandoned
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
@@ -75,8 +89,7 @@ def run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
         return commit(partial(_record, work, [call], [_failure(call, error)]))
 
 
-def _run_plainly(work: Work, call: Call) -> Result:
-    context = db.persist(lambda: context_for(work.turn, call.execution.pk))
+def _run_plainly(call: Call, context: ToolContext) -> Result:
     db.release()
     try:
         if call.execution.effect == "external":
@@ -91,8 +104,8 @@ def _run_plainly(work: Work, call: Call) -> Result:
         return _failure(call, error)
 
 
-def _run_in_thread(work: Work, call: Call, in_time: Callable[[], bool]) -> Result:
-    result = _run_plainly(work, call)
+def _run_in_thread(call: Call, context: ToolContext, in_time: Callable[[], bool]) -> Result:
+    result = _run_plainly(call, context)
     if not in_time():
         executions.note_late_outcome(call.execution, result)
     return result

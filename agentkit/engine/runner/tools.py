@@ -1,6 +1,5 @@
 """Deciding what happens to a turn's open calls. Everything here runs inside the fence."""
 
-from functools import partial
 from itertools import takewhile
 
 from agentkit.definitions import registry
@@ -65,9 +64,7 @@ def begin(work: Work) -> Action | None:
         for call in batch:
             assert call.tool
             executions.start(call.execution, call.tool.effect)
-        if first.tool.effect == "atomic":
-            return partial(invoking.run_atomically, work, first)
-        return partial(invoking.run, work, batch)
+        return invoking.prepare(work, batch)
     return None
 
 
