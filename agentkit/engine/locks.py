@@ -27,9 +27,8 @@ def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
 
 def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> QuerySet[Any]:
     top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField())))
-    rows: QuerySet[Any] = for_update(Conversation.objects.filter(pk=top), skip_locked=skip_locked)
-    rows = rows.annotate(locked_at=DatabaseNow())
-    return rows
+    clock = {"locked_at": DatabaseNow()}
+    return for_update(Conversation.objects.filter(pk=top).annotate(**clock), skip_locked=skip_locked)
 
 
 def _for_turn(*, skip: bool) -> tuple[Prepared[Conversation], Prepared[Turn]]:

@@ -48,3 +48,13 @@ register(
         subjects=lambda user: user.orders.all(),
     )
 )
+
+# With `support`, it makes the group that seed.py creates.
+register(
+    Agent(
+        name="greeter",
+        description="Welcomes customers, and knows the opening hours.",
+        instructions="You greet a shop's customers. It opens from 9 to 5. Hand anything about an order to support.",
+        access="authenticated",
+    )
+)

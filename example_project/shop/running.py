@@ -11,13 +11,13 @@ from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.core.wsgi import get_wsgi_application
 
 from example_project import celery_app
-from example_project.shop.seed import seed
+from example_project.shop.seed import seed, seed_group
 
 
 @contextmanager
 def site_and_worker(port: int) -> Iterator[str]:
     call_command("migrate", verbosity=0)
-    seed()
+    seed_group(seed()[0])
     try:
         server = ThreadedWSGIServer(("127.0.0.1", port), WSGIRequestHandler)
     except OSError as error:

@@ -1,5 +1,7 @@
 from django.contrib.auth.models import Permission, User
 
+from agentkit import groups
+from agentkit.models import AgentGroup
 from example_project.shop.models import Order
 
 PASSWORD = "demo"
@@ -18,6 +20,16 @@ def seed() -> tuple[User, User]:
         fields = {"customer": customer, "item": item, "total": total, "status": status}
         Order.objects.get_or_create(number=number, defaults=fields)
     return customer, staff
+
+
+def seed_group(customer: User) -> AgentGroup:
+    """A front desk: the greeter answers first, and hands off to support."""
+    return AgentGroup.objects.filter(created_by=customer).first() or groups.create(
+        ["greeter", "support"],
+        description="The shop's front desk.",
+        manager_config={"manager_type": "swarm"},
+        by=customer,
+    )
 
 
 def _user(name: str, *, is_staff: bool = False) -> User:

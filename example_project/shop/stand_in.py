@@ -17,7 +17,8 @@ class StandIn(InProcess):
         question, since = text_of(request.messages[asked_at].blocks), request.messages[asked_at:]
         results = {block["name"]: block["text"] for m in since for block in m.blocks if block["type"] == "tool_result"}
         self.reply.usage = Usage()
-        if isinstance(decision := decide(question, results), str):
+        is_greeter = "You are greeter" in request.instructions
+        if isinstance(decision := greet(question) if is_greeter else decide(question, results), str):
             for word in re.findall(r"\S+\s*", decision):
                 time.sleep(SECONDS_A_WORD)
                 self.emit("text", word)
@@ -25,6 +26,12 @@ class StandIn(InProcess):
         else:
             name, arguments = decision
             self.reply.blocks = [{"type": "tool_call", "id": "", "name": name, "arguments": json.dumps(arguments)}]
+
+
+def greet(question: str) -> str | tuple[str, dict[str, Any]]:
+    if re.search(r"order|refund|where", question, re.IGNORECASE):
+        return "hand_off", {"to": "support", "say": "My colleague in support will help you with that."}
+    return "Welcome! We are open from 9 to 5."
 
 
 def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str, Any]]:

@@ -32,6 +32,7 @@ def report(load, provider):
         "atomic effects missing or extra": [*wrong_atomic(calls["atomic"], left_by), *wrong_tickets(calls, left_by)],
         "external effects repeated or missing": wrong_external(calls["external"], left_by),
         "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
+        "speeches or children lost or repeated": wrong_children(load),
         "broken transcripts": [*broken_transcripts(), *(f"rejected: {why[:200]}" for why in provider.rejections)],
     }
     print("\nWhat must be 0")
@@ -49,6 +50,18 @@ def lost_turns(load):
             yield f"{turn_id} is gone"
         elif (turn.status, turn.output_text) != ("completed", answer):
             yield f"{turn} is {turn.status}: {turn.error} {turn.error_detail[-200:]!r}"
+
+
+def wrong_children(load):
+    for turn in Turn.objects.filter(pk__in=load.speakers):
+        spoke = sorted(turn.messages.filter(role="assistant").values_list("agent_name", flat=True))
+        if spoke != load.speakers[turn.pk]:
+            yield f"{turn} was answered by {spoke}, not {load.speakers[turn.pk]}"
+    for turn in Turn.objects.filter(agent_name="boss"):
+        if turn.children.count() != turn.tool_executions.count():
+            yield f"{turn} has {turn.children.count()} children"
+    for turn in Turn.objects.exclude(pk__in=load.answers).exclude(status="completed"):
+        yield f"the child or background {turn} is {turn.status}: {turn.error}"
 
 
 def wrong_atomic(executions, left_by):

@@ -3,6 +3,7 @@
 import itertools
 
 import agentkit
+from agentkit import groups
 from agentkit.models import Conversation, ToolExecution
 from tests.project.desk.models import Person, Ticket
 from tests.support.provider import Reply, as_reply, call
@@ -32,11 +33,39 @@ def approved_refund(load):
 
 def follow_up(load):
     """It joins the latest conversation, which is probably still busy."""
-    latest = Conversation.objects.top_level().filter(subject_id="").order_by("created_at").last()
+    latest = Conversation.objects.top_level().filter(subject_id="", agent_name="worker").order_by("created_at").last()
     load.send(load.call("external"), load.call("atomic"), conversation=latest)
 
 
-KINDS = [one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up]
+def sub_agents(load):
+    tasks = [load.script(load.call("atomic"), load.call("external")), load.script(load.call("refund"))]
+    load.send([call("worker", task=task) for task in tasks], agent="boss")
+
+
+def in_a_group(load):
+    """Each speaker leaves an atomic effect and then plays its part. Every kind of manager takes its turn."""
+    kind, config, speakers = next(load.managers)
+    group = groups.create(["ann", "bob"], manager_config={"manager_type": kind, **config})
+    conversation = agentkit.start(group, owner=load.owner)
+    agentkit.add_message(conversation, "Hello.")
+    turn = agentkit.send(conversation, f"Meet as {kind}.")
+    load.answers[turn.pk], load.speakers[turn.pk] = SPEECH, speakers
+
+
+CHAIR = {"manager_agent_name": "chair"}
+SPEECH = "I have spoken."
+MANAGERS = [
+    ("round_robin", {}, ["ann", "bob"]),
+    ("supervisor", CHAIR, ["ann", "bob", "chair"]),
+    ("dynamic", {**CHAIR, "max_turns": 2}, ["bob", "bob"]),
+    ("sleeptime", {**CHAIR, "sleeptime_agent_frequency": 1}, ["chair"]),
+    ("voice_sleeptime", {**CHAIR, "max_message_buffer_length": 2, "min_message_buffer_length": 1}, ["chair"]),
+    ("swarm", {}, ["ann", "bob"]),
+]
+KINDS = [
+    *(one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up),
+    *(sub_agents, in_a_group, in_a_group),
+]
 
 
 class Workload:
@@ -46,6 +75,8 @@ class Workload:
         self.random, self._numbers = random, itertools.count(1)
         self.scripts = {}  # the model's steps, by the input that they answer
         self.answers = {}  # what each turn that was sent must end by saying, by its id
+        self.speakers = {}  # who must speak in each group's turn
+        self.managers = itertools.cycle(MANAGERS)
         self.owner = Person.objects.create_user("owner")
         self.staff = Person.objects.create_superuser("staff")
         self.shared_ticket = Ticket.objects.create()
@@ -72,6 +103,8 @@ class Workload:
 
     def reply(self, prompt):
         """It decides from the prompt alone, so a request that is repeated gets the same reply."""
+        if "shared_task_list" in prompt.tools:
+            return self.speak(prompt)
         text, results = prompt.texts("user")[-1], len(prompt.results)
         for step in self.scripts[text]:
             calls = as_reply(step).calls
@@ -79,6 +112,17 @@ class Workload:
                 return Reply(calls=calls, delay=0.01)
             results -= len(calls)
         return Reply([answer_to(text)], delay=0.01)
+
+    def speak(self, prompt):
+        if not prompt.results:
+            return self.call("atomic")
+        if "choose_speaker" in prompt.tools:
+            return call("choose_speaker", speaker="bob")
+        if "assign" in prompt.tools and SPEECH not in prompt.texts("user")[-1]:
+            return call("assign", assignments=[{"member": "*", "task": "Speak."}])
+        if "hand_off" in prompt.tools and "You are ann" in prompt.system:
+            return call("hand_off", to="bob", say="Over to you.")
+        return Reply([SPEECH], delay=0.01)
 
     def approve_all(self):
         for execution in ToolExecution.objects.awaiting_decision():

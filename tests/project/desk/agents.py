@@ -30,7 +30,10 @@ def act(ctx: ToolContext, note: str = "", seconds: float = 0, gate: str = "", di
 TOOLS = [tool(act, name=effect, effect=effect) for effect in ("external", "idempotent", "atomic", "read")]
 refund = tool(act, name="refund", effect="atomic", approval=Approval(permission="desk.approve"))
 
-register(Agent(name="worker", tools=[*TOOLS, refund], access="authenticated"))
+worker = register(Agent(name="worker", tools=[*TOOLS, refund], access="authenticated"))
+register(Agent(name="boss", sub_agents=[worker]))
+for member in ("ann", "bob", "chair"):
+    register(Agent(name=member, tools=TOOLS))
 register(Agent(name="hasty", tools=TOOLS, budget=Budget(seconds=3)))
 
 

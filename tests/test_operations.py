@@ -1,0 +1,78 @@
+import logging
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import agentkit
+from agentkit import tool
+from tests.project.desk.models import Effect
+from tests.support.helpers import drain, in_thread, queued
+from tests.support.provider import Raw, Reply, call
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    return exporter.get_finished_spans
+
+
+@pytest.mark.parametrize("with_content", [False, True])
+def test_spans_join_the_requests_trace_and_hold_no_content_by_default(
+    spans, agent, model, chat, configure, with_content
+):
+    configure(TRACE_CONTENT=with_content)
+    agent(tool(lambda: "CONTENT", name="read", effect="read"))
+    model.will([call("read"), call("read")], Raw(401, "CONTENT"))
+    with trace.get_tracer_provider().get_tracer("web").start_as_current_span("POST") as request:
+        agentkit.send(chat, "CONTENT")
+    in_thread(drain).result()
+
+    _, asked, read, _, refused, turn = spans()
+    assert [span.name for span in (asked, read, turn)] == ["chat m", "execute_tool read", "invoke_agent bot"]
+    assert [span.parent.span_id for span in (asked, read, turn)] == [turn.context.span_id] * 2 + [
+        request.context.span_id
+    ]
+    assert (asked.attributes["gen_ai.usage.input_tokens"], turn.attributes["gen_ai.conversation.id"]) == (10, chat.pk)
+    assert refused.attributes["error.type"] == turn.attributes["error.type"] == "authentication_failed"
+    assert ("CONTENT" in "".join(span.to_json() for span in spans())) == with_content
+
+
+def test_log_records_carry_the_turns_id(agent, model, caplog):
+    model.will([call("log"), call("log")])
+    turn = agentkit.run(agent(tool(lambda: logging.getLogger("shop").warning("in"), name="log", effect="read")), "hi")
+    logging.getLogger("shop").warning("out")
+    assert [record.agentkit_turn for record in caplog.records if record.name == "shop"] == [turn.pk, turn.pk, None]
+
+
+def test_the_terminal_chat_streams_shows_tools_and_asks_for_approvals(model, owner, staff, monkeypatch):
+    typed = iter(["refund me", "nobody", "staff", "y", "", "again", "staff", "n"])
+
+    def type_next(question):
+        if (line := next(typed, None)) is None:
+            raise EOFError
+        return line
+
+    monkeypatch.setattr("builtins.input", type_next)
+    model.will(call("refund", note="one"), Reply(["All ", "done\x1b[2J."]), call("refund", note="two"), "Sorry.")
+    call_command("chat_with_agent", "worker", "--user", "owner", stdout=(out := StringIO()))
+    assert out.getvalue().splitlines() == [
+        '  -> refund {"note":"one"}',
+        'refund {"note":"one"} needs approval.',
+        "There is no user 'nobody'.",
+        "  <- did one",
+        "All done\ufffd[2J.",
+        '  -> refund {"note":"two"}',
+        'refund {"note":"two"} needs approval.',
+        "  <- A person denied this call, so it did not run.",
+        "Sorry.",
+    ]
+    assert (Effect.objects.get().note, queued()) == ("one", [])
+    with pytest.raises(CommandError, match="Did you mean 'worker'"):
+        call_command("chat_with_agent", "wroker")

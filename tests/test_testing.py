@@ -1,0 +1,55 @@
+"""The example project's tests use these helpers under TestCase. Here they are under pytest, and failing."""
+
+import pytest
+
+import agentkit
+from agentkit import testing, tool
+from agentkit.exceptions import ModelError
+from agentkit.testing import ScriptedModel, call
+from tests.project.desk.models import Effect
+from tests.support.helpers import queued, statuses
+
+
+def test_a_script_needs_no_key_broker_or_network_and_records_its_prompts(agent, model):
+    agent(model="openai:gpt-5-mini", instructions="Be brief.", output=dict[str, int])
+    with ScriptedModel(ModelError("busy", transient=True, retry_after=600), {"n": 1}) as script:
+        turn = agentkit.send(agentkit.start("bot"), "hi")
+        testing.run_queued()
+    assert (testing.assert_completed(turn).output_data, model.prompts, queued()) == ({"n": 1}, [], [])
+    assert (script.prompts[1].model, script.prompts[1].messages) == ("openai:gpt-5-mini", [("user", "hi")])
+
+
+@pytest.mark.parametrize(
+    ("effect", "status", "effects"),
+    [("external", "interrupted", 2), ("idempotent", "completed", 3), ("atomic", "completed", 2)],
+)
+def test_crashing_at_a_step_and_recovering(effect, status, effects):
+    with ScriptedModel([call("read"), call(effect, note="x")], then="ok"):
+        turn = agentkit.send(agentkit.start("worker"), "hi")
+        testing.crash(at_step=2)
+        assert statuses(turn) == ["completed", "running"]
+        testing.recover()
+    assert (statuses(testing.assert_completed(turn)), Effect.objects.count()) == (["completed", status], effects)
+
+
+def test_failed_assertions_show_what_happened_instead(agent):
+    with ScriptedModel(call("bug"), "Sorry."):
+        turn = agentkit.run(agent(tool(lambda: 1 / 0, name="bug")), "hi")
+    for check in (
+        lambda: testing.assert_called(turn, "bug"),
+        lambda: testing.assert_not_called(turn, "bug"),
+        lambda: testing.assert_completed(turn, "Fixed"),
+        lambda: testing.approve_as(None, turn),
+    ):
+        with pytest.raises(AssertionError, match=r"(?s)calls bug.*Sorry.*ZeroDivisionError"):
+            check()
+    with pytest.raises(AssertionError, match="no step 1"):
+        testing.crash(at_step=1)
+
+
+def test_a_script_that_runs_out_and_a_real_request_are_errors_in_the_test(model):
+    with ScriptedModel(), pytest.raises(BaseException, match="no step for request 1"):
+        agentkit.run("bot", "hi")
+    with testing.forbid_real_models(), pytest.raises(BaseException, match="tried to call a real model"):
+        agentkit.run("bot", "hi")
+    assert model.prompts == []
