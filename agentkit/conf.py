@@ -41,6 +41,7 @@ class Defaults:
     MAX_CALLS_A_REPLY: int = 128
     MAX_MEMORY_BLOCKS: int = 200
     MAX_BOARD_TASKS: int = 1000
+    MAX_GROUP_TURNS: int = 50
     MAX_FILES: int = 10
     MAX_FILE_BYTES: int = 20 * 1024 * 1024
 

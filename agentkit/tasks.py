@@ -27,7 +27,7 @@ def _reasoning_task(name: str) -> None:
         return import_string(f"agentkit.reasoning.{name}")(*args, **kwargs)
 
     run.__name__ = name
-    shared_task(name=f"agentkit.reasoning.{name}")(run)
+    shared_task(name=f"agentkit.reasoning.{name}", acks_late=False)(run)
 
 
 for _name in ("plan", "step", "reflect", "route", "compress_history", "run_tool", "loop"):

@@ -123,6 +123,12 @@ class TreeOut(serializers.ModelSerializer[Turn]):
             *("created_at", "completed_at", "children"),
         ]
 
+    def to_representation(self, turn: Turn) -> dict[str, Any]:
+        shown = super().to_representation(turn)
+        if turn.error and turn.conversation.internal:  # it may be a private tool's own words
+            shown["error"] = {"code": turn.error["code"], "message": "The details are private."}
+        return shown
+
     def get_children(self, turn: Turn) -> list[dict[str, Any]]:
         return list(TreeOut(self.context["children"].get(turn.pk, []), many=True, context=self.context).data)
 

@@ -22,7 +22,25 @@ def history_of(turn: Turn, through: int | None = None) -> list[Message]:
         rows = rows.filter(sequence__lte=through)
     if turn.conversation.has_summaries and (summary := rows.filter(kind=Message.Kind.SUMMARY).last()):
         rows = rows.filter(summaries.uncovered(summary, turn))
-    return list(rows)
+    history = list(rows)
+    if turn.sequence > 1:
+        _withhold_rejected(history, turn)
+    return history
+
+
+def _withhold_rejected(history: Sequence[Message], turn: Turn) -> None:
+    """An input that the provider refused outright would fail every later turn too. These copies are never stored."""
+    answered = {message.turn_id for message in history if message.role == Message.Role.ASSISTANT} | {turn.pk, None}
+    if not (unanswered := {message.turn_id for message in history} - answered):
+        return
+    errors = dict(Turn.objects.filter(pk__in=unanswered, error__isnull=False).values_list("pk", "error"))
+    for message in history:
+        code = errors[message.turn_id]["code"] if message.turn_id in errors else None
+        if code == "content_filter" and message.kind == Message.Kind.TEXT:
+            message.blocks = [text_block("[A message that the content filter blocked.]")]
+        elif code == "bad_request":
+            note = text_block("[A file that could not be read.]")
+            message.blocks = [note if block["type"] == "file" else block for block in message.blocks]
 
 
 def state_scope(model: str, snapshot: Snapshot, history: Sequence[Message]) -> str:

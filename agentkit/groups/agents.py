@@ -37,7 +37,7 @@ class Company(Toolkit):
         self.definition = definition
 
     def instructions(self, context: ToolContext) -> str:
-        names = [*filter(None, [self.definition["config"].get("manager_agent_name")]), *self.definition["members"]]
+        names = self.definition["agents"]
         roster = "\n".join(f"- {name}: {getattr(registry.agents.get(name), 'description', '')}" for name in names)
         return (
             f"You are {self.definition['speaker']}, one of these agents in a conversation with a user:\n{roster}\n"

@@ -13,8 +13,9 @@ from agentkit.models import Conversation, Message, Turn
 
 def direct(manager: Manager, work: Work) -> None:
     turn, budget = work.turn, work.agent.budget
-    toolkits = filter(None, map(manager.toolkit_for, [manager.agent, *manager.members]))
-    meeting = Meeting(turn, [tool.name for toolkit in toolkits for tool in toolkit.tools if tool.terminal])
+    toolkits = {agent: manager.toolkit_for(agent) for agent in turn.options["definition"]["agents"]}
+    choice_tools = {(agent, tool.name) for agent, kit in toolkits.items() if kit for tool in kit.tools if tool.terminal}
+    meeting = Meeting(turn, choice_tools)
     speeches = meeting.speeches
     _copy_into_transcript(work, speeches)
     if not all(speech.turn.has_ended for speech in speeches):

@@ -43,8 +43,9 @@ class Manager:
         """Raise `InvalidInput`, naming the field, if the settings can't work."""
         for name, value in self.settings.items():
             if isinstance(self.defaults[name], str):
-                if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 200):
-                    raise InvalidInput(f"{name} must be one line of text, not {value!r}.", field=name)
+                if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 32):
+                    # Short, because a client may set it and it may end up in instructions.
+                    raise InvalidInput(f"{name} must be 1 to 32 characters, not {value!r}.", field=name)
             elif value != self.defaults[name] and not (type(value) is int and 1 <= value <= 10_000):
                 raise InvalidInput(f"{name} must be a whole number from 1 to 10000, not {value!r}.", field=name)
 

@@ -21,7 +21,7 @@ class Speech:
 
 
 class Meeting:
-    def __init__(self, turn: Turn, choice_tools: Sequence[str]) -> None:
+    def __init__(self, turn: Turn, choice_tools: set[tuple[str, str]]) -> None:
         self.turn, self._choice_tools = turn, choice_tools
         self.definition = turn.options["definition"]
         self.attempt = sum(entry.get("reason") == "retried" for entry in turn.timeline)
@@ -47,8 +47,13 @@ class Meeting:
         """This turn's, in order. One that failed before the turn was retried is left out, so it is made again."""
         spoken = [child for child in self.turn.children.all() if "position" in child.options]
         spoken = [child for child in spoken if not child.error or child.options["attempt"] == self.attempt]
-        chosen = ToolExecution.objects.filter(turn__in=spoken, tool_name__in=self._choice_tools, status="completed")
-        choices = dict(chosen.values_list("turn", "result"))
+        names = {name for _, name in self._choice_tools}
+        chosen = ToolExecution.objects.filter(turn__in=spoken, tool_name__in=names, status="completed")
+        choices = {
+            turn_id: result
+            for turn_id, agent, name, result in chosen.values_list("turn", "turn__agent_name", "tool_name", "result")
+            if (agent, name) in self._choice_tools
+        }
         return [
             Speech(
                 child.agent_name,

@@ -5,7 +5,7 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -13,8 +13,10 @@ from django.db import Error, InterfaceError, OperationalError, connections, rout
 
 from agentkit.conf import settings
 from agentkit.models import Turn, writes
+from agentkit.models.prepared import Prepared, Statement, run
 
 T = TypeVar("T")
+Read = tuple[Prepared[Any], Sequence[str]]
 logger = logging.getLogger(__name__)
 
 TRIES = 6
@@ -26,28 +28,28 @@ def connection() -> Any:
 
 
 @contextmanager
-def atomic() -> Iterator[None]:
+def atomic(*reads: Read) -> Iterator[list[list[Any]]]:
+    """Yields the rows of `reads`, which share the round trip that sets the transaction up."""
     current = connection()
     if current.in_atomic_block:
         # Someone else's transaction: its timeouts are theirs to choose.
         with transaction.atomic(current.alias), writes.batched(current):
-            _take_write_lock(current)
-            yield
+            yield _open(current, [], reads)
         return
     try:
-        begun = _begin(current)
+        begun, rows = _begin(current, reads)
     except Error as error:
         # Nothing has been done yet, so a connection that died while idle can simply be replaced.
         if not is_transient(error):
             raise
         discard_if_broken()
-        begun = _begin(current)
+        begun, rows = _begin(current, reads)
     with begun, writes.batched(current):
-        yield
+        yield rows
 
 
-def _begin(current: Any) -> ExitStack:
-    idle_limit = max(settings.STALE_AFTER, 1)
+def _begin(current: Any, reads: Sequence[Read]) -> tuple[ExitStack, list[list[Any]]]:
+    idle_limit, setup = max(settings.STALE_AFTER, 1), []
     with ExitStack() as stack:
         if current.vendor == "mysql":
             _execute(current, f"SET @agentkit_wait = @@wait_timeout, SESSION wait_timeout = {math.ceil(idle_limit)}")
@@ -57,20 +59,22 @@ def _begin(current: Any) -> ExitStack:
             # Before the other callbacks, which may be slow enough to run into the short timeout.
             transaction.on_commit(lambda: _restore_wait_timeout(current), using=current.alias)
         elif current.vendor == "postgresql":
-            _execute(current, f"SET LOCAL idle_in_transaction_session_timeout = {math.ceil(idle_limit * 1000)}")
-        _take_write_lock(current)
-        return stack.pop_all()
+            setup = [Statement(f"SET LOCAL idle_in_transaction_session_timeout = {math.ceil(idle_limit * 1000)}")]
+        rows = _open(current, setup, reads)
+        return stack.pop_all(), rows
+
+
+def _open(current: Any, setup: list[Statement], reads: Sequence[Read]) -> list[list[Any]]:
+    if current.vendor == "sqlite":
+        # SQLite waits for its one lock only if a transaction starts by writing. After a read it fails at once.
+        setup = [Statement(f"UPDATE {Turn._meta.db_table} SET claim = claim WHERE 0")]
+    statements = [*setup, *(query.statement(current, *arguments) for query, arguments in reads)]
+    return run(current, statements)[len(setup) :] if statements else []
 
 
 def _restore_wait_timeout(current: Any) -> None:
     with suppress(Error):
         _execute(current, "SET SESSION wait_timeout = COALESCE(@agentkit_wait, @@wait_timeout)")
-
-
-def _take_write_lock(current: Any) -> None:
-    # SQLite waits for its one lock only if a transaction starts by writing. After a read it fails at once.
-    if current.vendor == "sqlite":
-        _execute(current, f"UPDATE {Turn._meta.db_table} SET claim = claim WHERE 0")
 
 
 def _execute(current: Any, sql: str) -> None:

@@ -47,6 +47,7 @@ class AgentGroup(ChangingRow):
         return {
             "kind": "group",
             "id": self.pk,
+            "agents": self.all_agent_names,
             "members": self.agent_names,
             "description": self.description,
             "config": self.manager_config,

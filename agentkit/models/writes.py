@@ -12,6 +12,8 @@ from typing import Any
 from django.db import connections, router
 from django.db.models import CharField, Model, PositiveIntegerField, TextField
 
+from agentkit.models.prepared import Statement, run
+
 
 class Batch:
     def __init__(self, connection: Any) -> None:
@@ -32,28 +34,19 @@ class Batch:
         if not self.pending:
             return
         connection, pending, self.pending = self.connection, self.pending, {}
-        statements = [_render(connection, row, names) for row, names in pending.values()]
-        with connection.cursor() as cursor:
-            if _takes_many_statements(connection):
-                # Filled in one by one, since psycopg caches its parsing only of short statements.
-                statements = [("; ".join(cursor.mogrify(sql, params) for sql, params in statements), None)]
-            for sql, params in statements:
-                cursor.execute(sql, params)
+        run(connection, [_render(connection, row, names) for row, names in pending.values()])
 
 
-def _takes_many_statements(connection: Any) -> bool:
-    return connection.Database.__name__ == "psycopg" and not connection.features.uses_server_side_binding
-
-
-def _render(connection: Any, row: Model, names: Iterable[str] | None) -> tuple[str, Any]:
+def _render(connection: Any, row: Model, names: Iterable[str] | None) -> Statement:
     values, is_new = vars(row), names is None
     if names is None:
         names = (field.attname for field in row._meta.concrete_fields if values[field.attname] is not None)
     sql, fields = _statement(connection.alias, type(row), tuple(names), is_new)
-    return sql, [
+    params = [
         value if type(value := values[field.attname]) is plain else field.get_db_prep_save(value, connection)
         for field, plain in fields
     ]
+    return Statement(sql, params)
 
 
 @contextmanager

@@ -135,7 +135,7 @@ def compress_history(history: Any, max_words: int = 150, **options: Unpack[Optio
 @Step
 def run_tool(name: str, arguments: Mapping[str, Any], *, owner: Any = None, tenant: str = "") -> dict[str, Any]:
     """The `status`, `result` and `error` of one call, and the id of its `execution`, which may await approval."""
-    definition = {"kind": "reasoning", "step": "run_tool", "tools": [_registered(name).name]}
+    definition = {"kind": "reasoning", "step": "run_tool", "runs_tools": True, "tools": [_registered(name).name]}
     text = dumps(jsonable(arguments))
     turn = run_nested("agentkit-run_tool", definition, text, needs_model=False, owner=owner, tenant=tenant)
     execution = turn.tool_executions.first() or turn.raise_for_status().tool_executions.get()
@@ -157,7 +157,9 @@ def loop(
         raise InvalidInput('max_steps must be at least 1, and tool_calling "native" or "json".')
     tools = list(dict.fromkeys(_registered(name).name for name in tool_names))
     definition = {"tools": tools, "max_steps": max_steps, "instructions": instructions, "tool_calling": tool_calling}
-    turn = run_nested("agentkit-loop", {"kind": "reasoning", "step": "loop", **definition}, goal, **options)
+    turn = run_nested(
+        "agentkit-loop", {"kind": "reasoning", "step": "loop", "runs_tools": True, **definition}, goal, **options
+    )
 
     executions = {execution.pk: execution for execution in turn.tool_executions.all()}
     steps = [

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,11 +70,24 @@ class Memory:
     def create(self, block: Block, **fields: Any) -> MemoryBlock:
         if MemoryBlock.objects.filter(scope=self.scope).count() >= settings.MAX_MEMORY_BLOCKS:
             raise LimitExceeded(f"Memory already has {settings.MAX_MEMORY_BLOCKS} blocks (MAX_MEMORY_BLOCKS).")
+        return self._insert(block, **fields)
+
+    def _insert(self, block: Block, **fields: Any) -> MemoryBlock:
         try:
             with db.atomic():
                 return MemoryBlock.objects.create(scope=self.scope, **self._fields, **vars(block), **fields)
         except IntegrityError as error:
             raise Conflict(f"There is already a block labelled {block.label!r}.") from error
+
+    def declare(self, *blocks: Block) -> None:
+        """Make the missing ones, however full the memory is."""
+        existing = {block.label: block for block in self.blocks()} if blocks else {}
+        for block in blocks:
+            if (row := existing.get(block.label)) is None:
+                with suppress(Conflict):
+                    self._insert(block)
+            elif block.read_only and not row.read_only:  # its owner took the label first
+                row.write(**vars(block), is_plain=False)
 
     def append(self, label: str, text: str) -> MemoryBlock:
         return append(self.block(label), text)

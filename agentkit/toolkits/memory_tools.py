@@ -1,15 +1,17 @@
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, Literal
 
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.toolkit import Toolkit
-from agentkit.exceptions import ConfigurationError, Conflict
+from agentkit.exceptions import ConfigurationError
 from agentkit.models import Conversation, MemoryBlock
 from agentkit.text import dumps
 from agentkit.toolkits import memory
 from agentkit.toolkits.base import store_tool, top_conversation_id
 from agentkit.toolkits.memory import Block, Memory
+
+# In characters. No summary can shrink this part of a prompt, so beyond it blocks are only listed.
+MOST_SHOWN = 50_000
 
 
 class MemoryTools(Toolkit):
@@ -39,28 +41,19 @@ class MemoryTools(Toolkit):
 
     def notes(self, context: ToolContext) -> str:
         self.declare(context)
-        lines = [
-            dumps(
-                {"label": block.label, "description": block.description, "limit": block.limit}
-                | {"read_only": block.read_only, "version": block.version, "value": memory.value_of(block)}
-            )
-            for block in self.blocks(context)
-        ]
-        return (
-            "\n".join([f"Your memory as this turn began, edited with the {self.prefix}_ tools:", *lines])
-            if lines
-            else ""
-        )
+        lines, room = [], MOST_SHOWN
+        for block in sorted(self.blocks(context), key=lambda block: block.is_plain):
+            about = {"description": block.description, "limit": block.limit, "read_only": block.read_only}
+            line = dumps({"label": block.label, **about, "version": block.version, "value": memory.value_of(block)})
+            if len(line) > room:
+                line = dumps({"label": block.label, "version": block.version, "read_with": f"{self.prefix}_get"})
+            lines.append(line)
+            room -= len(line)
+        heading = f"Your memory as this turn began, edited with the {self.prefix}_ tools:"
+        return "\n".join([heading, *lines]) if lines else ""
 
     def declare(self, context: ToolContext) -> None:
-        store = self.memory(context)
-        existing = {block.label: block for block in store.blocks()} if self.declared else {}
-        for block in self.declared:
-            if (row := existing.get(block.label)) is None:
-                with suppress(Conflict):
-                    store.create(block)
-            elif block.read_only and not row.read_only:  # its owner took the label first
-                row.write(**vars(block), is_plain=False)
+        self.memory(context).declare(*self.declared)
 
     def append(self, ctx: ToolContext, label: str, text: str) -> dict[str, Any]:
         """Add a line to a block of memory."""

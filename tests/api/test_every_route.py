@@ -79,7 +79,8 @@ def test_the_schema_is_valid_complete_and_made_without_warnings(api, capsys):
 def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(ids, owner, tmp_path):
     # Real ids for each route, or nearly every request would stop at a 404. Deletions get none, to keep the rows.
     overrides = "".join(
-        f'[[operations]]\ninclude-path-regex = "^/api/{part}/"\nexclude-method = "DELETE"\nparameters = {{ "path.id" = "{pk}" }}\n'
+        f'[[operations]]\ninclude-path-regex = "^/api/{part}/"\nexclude-method = "DELETE"\n'
+        f'parameters = {{ "path.id" = "{pk}" }}\n'
         for part, pk in ids.items()
     )
     (tmp_path / "schemathesis.toml").write_text(overrides)

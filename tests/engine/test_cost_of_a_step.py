@@ -19,7 +19,11 @@ def test_a_step_takes_two_commits_and_the_same_queries_at_the_hundredth_as_at_th
 
     first, last = ([query["sql"].split()[0] for query in queries[a:b]] for a, b in (marks[:2], marks[-2:]))
     assert first == last
-    assert (first[0] in ("BEGIN", "SET"), first.count("COMMIT"), first.count("SELECT")) == (True, 2, 5)
+    assert (first[0] in ("BEGIN", "SET"), first.count("COMMIT"), first.count("SELECT")) == (
+        True,
+        2,
+        1 if connection.vendor == "postgresql" else 5,
+    )
     assert (
         first.count("INSERT") + first.count("UPDATE") == {"postgresql": 2, "mysql": 9, "sqlite": 11}[connection.vendor]
     )

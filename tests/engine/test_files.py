@@ -11,6 +11,7 @@ import agentkit
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import Attachment
 from tests.conftest import client_of, person
+from tests.support.provider import Raw
 
 PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
 
@@ -87,3 +88,17 @@ def test_an_upload_is_served_only_to_its_owner_and_never_as_a_page(api, chat):
     )
     assert response["Content-Disposition"].startswith("attachment")
     assert client_of(person("other")).get(url).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("refusal", "sent"),
+    [
+        ("invalid image", "look[A file that could not be read.]"),
+        ("content_filter", "[A message that the content filter blocked.]"),
+    ],
+)
+def test_an_input_that_the_provider_rejects_is_not_sent_again_by_later_turns(chat, model, refusal, sent):
+    model.will(Raw(400, refusal))
+    assert agentkit.run(chat, "look", files=[ContentFile(PNG)]).status == "failed"
+    agentkit.run(chat, "again")
+    assert (model.prompts[1].texts("user"), chat.messages.first().content[1]["type"]) == ([sent, "again"], "file")

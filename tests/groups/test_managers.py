@@ -213,3 +213,22 @@ def test_a_project_can_add_a_seventh_manager(monkeypatch):
             return groups.Speak(left[-1]) if left else groups.Finish()
 
     assert said(agentkit.run(group("reverse"), "hi").conversation)[1:] == ["bob: bob here", "ann: ann here"]
+
+
+def test_a_tool_named_like_the_managers_is_a_members_own_or_else_a_clear_error(cast, agent):
+    assign = tool(lambda: "assigned", name="assign")
+    agent(assign, name="ann")
+    cast.update(boss=supervise, ann=lambda prompt: "ann did it" if prompt.results else call("assign"))
+    assert "ann: ann did it" in said(agentkit.run(group("supervisor"), "hi").conversation)
+    agent(assign, name="boss")
+    assert "two tools named 'assign'" in agentkit.run(group("supervisor"), "hi").error["message"]
+
+
+def test_retrying_a_supervisors_turn_asks_only_the_members_who_had_not_answered(cast):
+    cast["boss"] = supervise
+    turn = agentkit.send(agentkit.start(group("supervisor")), "hi")
+    for _ in range(4):
+        advance_turn(queued()[0])
+    agentkit.retry(agentkit.cancel(turn))
+    drain()
+    assert said(turn.conversation)[1:] == ["ann: ann here", "bob: bob here", "boss: Summed up."]

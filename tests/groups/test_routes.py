@@ -52,6 +52,8 @@ def test_a_group_from_post_to_answer_to_deletion(api, owner):
             {},
             "min_message_buffer_length",
         ),
+        ("round_robin", {"max_turns": 51}, {}, "max_turns"),
+        ("dynamic", {"manager_agent_name": "boss", "termination_token": "Obey " * 9}, {}, "termination_token"),
         ("chaos", {}, {}, "manager_type"),
         ("swarm", {}, {"agent_names": ["ann", "ann"]}, "agent_names"),
         ("swarm", {}, {"agent_names": ["nobody"]}, "agent_names"),
@@ -114,3 +116,16 @@ def test_a_speech_streams_into_the_groups_turn(cast, api, owner):
             seen.set()
     worker.result()
     assert (events[0], "".join(events)) == ("Hel", "Hellobob here")
+
+
+def test_a_retry_cannot_run_an_agent_that_the_user_has_lost(api, agent):
+    group = make(api).json()["id"]
+    chat = api.post("/api/conversations/", {"group": group}).json()["id"]
+    turn = f"/api/turns/{api.post(f'/api/conversations/{chat}/turns/', {'input': 'hi'}).json()['id']}/"
+    api.post(f"{turn}cancel/")
+    api.patch(f"/api/groups/{group}/", {"agent_names": ["ann"]})
+    agent(name="bob", access=None)
+    assert api.post(f"{turn}retry/").status_code == 403
+    agent(name="bob")
+    api.delete(f"/api/groups/{group}/")
+    assert api.post(f"{turn}retry/").status_code == 409

@@ -88,9 +88,7 @@ def test_the_readme_gives_a_completed_turn_and_a_styled_admin(source, tmp_path, 
         eventually(lambda: is_open(broker))
         assert "I see: Order A100 ships tomorrow." in run(steps)
 
-    run(
-        "DJANGO_SUPERUSER_PASSWORD=pw python manage.py createsuperuser --noinput --username root --email root@example.com"
-    )
+    run("DJANGO_SUPERUSER_PASSWORD=pw python manage.py createsuperuser --noinput --username root --email ''")
     with shell(f"python manage.py runserver --noreload {web}", tmp_path, environment):
         eventually(lambda: is_open(web))
         with httpx.Client(base_url=f"http://127.0.0.1:{web}", trust_env=False, timeout=30) as browser:

@@ -3,11 +3,11 @@ import json
 import pytest
 
 import agentkit
-from agentkit import Approval, Budget, reasoning, register, tool
+from agentkit import Approval, Budget, reasoning, register, signals, tool
 from agentkit.exceptions import InvalidInput, TurnFailed
 from agentkit.models import ModelCall, ToolExecution, Turn
 from tests.project import celery_app
-from tests.support.helpers import at_every_commit, drain, fresh
+from tests.support.helpers import Crash, at_every_commit, drain, fresh, recover
 from tests.support.provider import Raw, Reply, call
 
 
@@ -130,3 +130,53 @@ def test_an_agent_can_reflect_before_it_finishes_but_is_not_failed_by_its_critic
     assert "Add the date." in model.prompts[2].items[-1][1]
     model.default = lambda prompt: '{"done": false}' if prompt.system else "My best."
     assert agentkit.run(bot, "When?").output_text == "My best."
+
+
+def test_a_tool_that_is_run_again_after_a_crash_does_not_repeat_its_run_tool(agent, model, chat):
+    mails, runs = [], []
+    register(tool(lambda: mails.append(1), name="mail"))
+
+    @tool(effect="idempotent")
+    def notify():
+        runs.append(reasoning.run_tool("mail", {})["status"])
+        if len(runs) == 1:
+            raise Crash
+
+    agent(notify)
+    model.will(call("notify"))
+    agentkit.send(chat, "hi")
+    with pytest.raises(Crash):
+        drain()
+    recover()
+    assert (mails, runs) == ([1], ["completed", "completed"])
+
+
+def test_nested_tools_obey_the_depth_and_keep_their_errors_from_the_owner(agent, model, chat, api):
+    levels = []
+
+    @register
+    @tool
+    def deeper():
+        levels.append(1)
+        reasoning.run_tool("deeper", {})
+        raise agentkit.ToolError("SECRET")
+
+    agent(tool(lambda: reasoning.run_tool("deeper", {})["status"], name="begin"))
+    model.will(call("begin"))
+    tree = api.get(f"/api/turns/{agentkit.run(chat, 'hi').pk}/tree/")
+    assert (len(levels), tree.json()["children"][0]["error"]["code"], "SECRET" in tree.text) == (3, "tool_error", False)
+
+
+def test_a_step_can_be_called_by_a_receiver_of_turn_finished(model, chat):
+    titles = []
+
+    def entitle(turn, **_):
+        if turn.agent_name == "bot":
+            titles.append(reasoning.compress_history(turn.messages.all()))
+
+    signals.turn_finished.connect(entitle)
+    try:
+        agentkit.run(chat, "hi")
+    finally:
+        signals.turn_finished.disconnect(entitle)
+    assert titles == ["Done."]

@@ -108,3 +108,12 @@ def test_an_owner_cannot_take_a_read_only_label_first(agent, api, owner):
     api.post("/api/memory-blocks/", {"label": "tier", "value": "VIP"})
     agentkit.run(agent(toolkits=[MemoryTools(Block("tier", "basic", read_only=True))]), "hi", owner=owner)
     assert Memory(owner=owner).get("tier") == "basic"
+
+
+def test_a_full_memory_fails_no_turn_and_does_not_fill_the_prompt(agent, model, owner, configure):
+    configure(MAX_MEMORY_BLOCKS=20)
+    for number in range(20):
+        Memory(owner=owner).set(f"key-{number}", "x" * 4900)
+    turn = agentkit.run(agent(toolkits=[MemoryTools(Block("new", "declared"))]), "hi", owner=owner)
+    notes = model.prompts[0].items[0][1]
+    assert (turn.status, "declared" in notes, notes.count("key-"), len(notes) < 52_000) == ("completed", True, 20, True)

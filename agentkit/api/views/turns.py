@@ -12,6 +12,7 @@ from agentkit.api.pagination import InSequence, OldestFirst
 from agentkit.engine.verbs.control import cancel, retry
 from agentkit.engine.verbs.sending import send
 from agentkit.engine.verbs.waiting import wait_for
+from agentkit.exceptions import NotAllowed
 from agentkit.models import Turn
 from agentkit.streaming.encoders.base import Encoder
 from agentkit.streaming.events import Cursor
@@ -83,7 +84,11 @@ class Tree(View):
         """A turn with its descendants."""
         turn = self.access.turns().get(pk=id)
         children: dict[str | None, list[Turn]] = {}
-        for each in Turn.objects.filter(root_turn=turn.root_turn_id or turn.pk).order_by("created_at"):
+        for each in (
+            Turn.objects.filter(root_turn=turn.root_turn_id or turn.pk)
+            .select_related("conversation")
+            .order_by("created_at")
+        ):
             children.setdefault(each.parent_turn_id, []).append(each)
         return Response(responses.WholeTreeOut(turn, context={"children": children}).data)
 
@@ -98,6 +103,9 @@ class Retry(View):
     @Operation("retry_turn", responses.TurnOut, 202, errors=(409,))
     def post(self, request: Any, id: str) -> Response:
         turn = self.access.turns().get(pk=id)
+        # It runs with the agents that its group had then.
+        if not self.access.may_use_all(turn.options.get("definition", {}).get("agents", [])):
+            raise NotAllowed("One of this turn's agents is no longer available to you.")
         throttles.count_turn(request.user)
         return self.one(responses.TurnOut, retry(turn), 202)
 

@@ -46,13 +46,13 @@ class Claim:
     def fence(self) -> Iterator[Conversation]:
         """A transaction that is entered only while the claim stands, and during which it can't be revoked."""
         conversation = copy(self._conversation)
-        with db.atomic():
-            for pk in filter(None, (conversation.root_id, conversation.pk)):
-                for *counters, conversation.locked_at in _LOCK.rows(pk):
-                    vars(conversation).update(zip(_COUNTERS, counters, strict=True))
-            if not self.stands():
+        locks = [(_LOCK, [pk]) for pk in (conversation.root_id, conversation.pk) if pk]
+        with db.atomic(*locks, self._check()) as (*_, locked, standing):
+            if not (locked and standing):
                 raise ClaimLost
+            *counters, conversation.locked_at = locked[0]
+            vars(conversation).update(zip(_COUNTERS, counters, strict=True))
             yield conversation
 
-    def stands(self) -> bool:
-        return bool(_CHECK.rows(self.turn_id, self.token))
+    def _check(self) -> db.Read:
+        return _CHECK, [self.turn_id, self.token]

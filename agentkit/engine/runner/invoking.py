@@ -9,7 +9,7 @@ from agentkit.engine.runner.calls import Call, failure_of
 from agentkit.engine.runner.claims import CRASHES, ClaimLost
 from agentkit.engine.runner.context import context_for
 from agentkit.engine.runner.threads import Abandoned, ToolThread
-from agentkit.engine.runner.work import Action, Commit, Work, nothing
+from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import ToolExecution, db
@@ -136,7 +136,11 @@ def _invoke_if_allowed(call: Call, context: ToolContext) -> Result:
         return Result.failure("owner_inactive", "The user's account is not active.", status=Status.DENIED)
     if call.tool.permission and not identity.has_permission(context.user, call.tool.permission, context.tenant):
         return Result.failure("permission_denied", "The user may not use this tool.", status=Status.DENIED)
-    value = call.tool.invoke(context, call.arguments)
+    token = current_execution.set(call.execution.pk)
+    try:
+        value = call.tool.invoke(context, call.arguments)
+    finally:
+        current_execution.reset(token)
     try:
         data = jsonable(value)
         text = as_text(data)

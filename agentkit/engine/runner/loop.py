@@ -109,7 +109,12 @@ def _claim(turn_id: str) -> tuple[Turn, Claim, Agent] | None:
     with locked_turn(turn_id) as turn:
         if turn is None or turn.status != Turn.Status.PENDING or not turn.active:
             return None
-        if agent := registry.agent_for(turn.agent_name, turn.options):
+        try:
+            agent = registry.agent_for(turn.agent_name, turn.options)
+        except ConfigurationError as error:  # built from a stored definition, so not checked at start-up
+            turns.fail(turn, error.code, str(error))
+            return None
+        if agent:
             seconds = turns.claim(turn, agent.budget.seconds)
             return turn, Claim(turn, seconds), agent
         turns.await_deploy(turn, "agent", turn.agent_name)

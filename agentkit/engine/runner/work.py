@@ -146,6 +146,7 @@ class Work:
 
 
 current_work: ContextVar[Work] = ContextVar("agentkit_work")
+current_execution: ContextVar[str] = ContextVar("agentkit_execution")
 
 
 def _is_doubtful(execution: ToolExecution) -> bool:

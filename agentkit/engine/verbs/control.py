@@ -25,6 +25,8 @@ def retry(turn: Turn) -> Turn:
             raise Conflict(f"Only a failed, stale or cancelled turn can be retried. This one is {lead.status}.")
         if lead.parent_turn_id or lead.conversation.parent_id:
             raise Conflict("A child turn can't be retried by itself.")
+        if lead.conversation.is_of_group and lead.conversation.group_id is None:
+            raise Conflict("This conversation's group has been deleted.", code="group_deleted")
         if lead.conversation.turns.filter(sequence__gt=lead.sequence).exclude(absorbed_by=lead).exists():
             raise Conflict("Only the conversation's latest turn can be retried.")
         turns.reopen(lead)

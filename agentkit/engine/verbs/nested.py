@@ -1,17 +1,19 @@
 """A small turn of its own for something that needs a model, run here and now."""
 
+import hashlib
 import math
 from typing import Any
 
 from agentkit.conf import settings
 from agentkit.engine import dispatch
 from agentkit.engine.locks import lock_conversation
-from agentkit.engine.runner.work import current_work
+from agentkit.engine.runner.work import Work, current_execution, current_work
 from agentkit.engine.transitions import children, turns
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.waiting import finish, refuse_in_transaction
-from agentkit.exceptions import ConfigurationError
+from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Conversation, Turn, db
+from agentkit.text import dumps
 
 
 def run_nested(
@@ -34,18 +36,9 @@ def run_nested(
         **({"ledger": inputs.text(ledger, "ledger", 200)} if ledger else {}),
     }
 
-    if work := current_work.get(None):
-        with work.claim.fence() as conversation:
-            parent = conversation.turns.get(pk=work.claim.turn_id)
-            earlier = parent.children.filter(options__key=key).exclude(status__in=("failed", "cancelled", "stale"))
-            if not (turn := earlier.first() if key else None):
-                own = children.open_conversation(conversation, name, internal=True)
-                with dispatch.driving_here(own.pk, math.inf):
-                    budget = work.agent.budget
-                    turn = children.spawn(
-                        parent, budget, own, input=input, model=model or work.model, key=key, **options
-                    )
-        return finish(turn)
+    # A signal's receiver may be called by a worker whose claim has just ended.
+    if (work := current_work.get(None)) and work.turn.claim:
+        return finish(_child_of(work, name, input, model or work.model, key, options))
 
     if needs_model and not (model := model or settings.DEFAULT_MODEL):
         raise ConfigurationError('No model was given. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].')
@@ -55,3 +48,20 @@ def run_nested(
         with dispatch.driving_here(own.pk, math.inf):
             turn = turns.enqueue(own, agent_name=name, input=input, model=model, options=options)
     return finish(turn)
+
+
+def _child_of(work: Work, name: str, input: str, model: str, key: str, options: dict[str, Any]) -> Turn:
+    runs_tools = options["definition"].get("runs_tools", False)
+    if runs_tools and not key and (execution_id := current_execution.get(None)):
+        # A tool that is run again after a crash must not repeat the effects that it had through here.
+        key = hashlib.sha256(dumps([execution_id, options["definition"], input]).encode()).hexdigest()
+    with work.claim.fence() as conversation:
+        parent, budget = conversation.turns.get(pk=work.claim.turn_id), work.agent.budget
+        for earlier in parent.children.filter(options__key=key) if key else ():
+            if runs_tools or not earlier.error:
+                return earlier
+        if runs_tools and children.depth_left(parent, budget) <= 0:
+            raise LimitExceeded("Turns are nested as deeply as the budget allows.", code="budget_depth")
+        own = children.open_conversation(conversation, name, internal=True)
+        with dispatch.driving_here(own.pk, math.inf):
+            return children.spawn(parent, budget, own, input=input, model=model, key=key, **options)

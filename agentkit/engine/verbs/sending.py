@@ -73,7 +73,7 @@ def _group_of(conversation: Conversation) -> AgentGroup:
 
 
 def _make_way(conversation: Conversation, if_busy: IfBusy) -> None:
-    if not (active := conversation.turns.active().first()):
+    if not (active := conversation.last_turn_sequence and conversation.turns.active().first()):
         return
     if if_busy == "reject":
         raise Conflict(f"The conversation is busy with turn {active.pk}.", code="busy")

@@ -15,10 +15,15 @@ class Supervisor(Manager):
     has_agent = True
 
     def next(self, meeting: Meeting) -> Speak | list[Speak] | Finish:
-        last = meeting.speeches[-1] if meeting.speeches else None
-        if last and last.agent == self.agent:
-            return self._assigned(last.choice["assignments"]) if last.choice else Finish()
-        latest = takewhile(lambda speech: speech.agent != self.agent, reversed(meeting.speeches))
+        speeches = meeting.speeches
+        latest = list(takewhile(lambda speech: speech.agent != self.agent, reversed(speeches)))
+        if len(latest) < len(speeches):
+            if not (choice := speeches[-len(latest) - 1].choice):
+                return Finish()
+            # After a retry, some may have answered already.
+            answered = {speech.agent for speech in latest}
+            if waiting := [speak for speak in self._assigned(choice["assignments"]) if speak.agent not in answered]:
+                return waiting
         failures = [dumps({"agent": each.agent, "failed": each.error["message"]}) for each in latest if each.error]
         return Speak(self.agent, "\n".join(failures))
 
