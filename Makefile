@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
 BIN := $(VENV)/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo serve test lint chaos bench
 

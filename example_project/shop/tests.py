@@ -13,8 +13,11 @@ from example_project.shop.seed import seed, seed_group
 
 
 class SupportTests(TestCase):
+    @classmethod
+    def setUpTestData(cls):
+        cls.customer, cls.staff = seed()
+
     def setUp(self):
-        self.customer, self.staff = seed()
         self.enterContext(testing.forbid_real_models())
         self.model = self.enterContext(ScriptedModel())
 

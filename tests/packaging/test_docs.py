@@ -3,12 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from agentkit.conf import Defaults
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
 
+@pytest.mark.slow
 def test_the_code_in_the_manual_runs():
     assert len(PAGES) > 10
     subprocess.run([sys.executable, "-m", "tests.packaging.run_page", *PAGES], cwd=ROOT, check=True)
@@ -24,6 +27,7 @@ def test_every_link_leads_somewhere_and_every_page_and_setting_is_listed():
     ] == []
 
 
+@pytest.mark.slow
 def test_the_demo_refunds_once_and_says_that_its_model_is_a_stand_in(tmp_path):
     environment = {"DATABASE_URL": f"sqlite://{tmp_path}/demo.sqlite3"}
     result = subprocess.run(

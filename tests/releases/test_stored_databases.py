@@ -4,7 +4,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_every_stored_database_opens_and_its_turns_carry_on(tmp_path):
     dumps = list(Path(__file__).parent.glob("*.sql"))
     assert dumps

@@ -4,6 +4,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 import agentkit
 from agentkit import Approval
 from agentkit.toolkits.mcp import MCPServer
@@ -46,6 +48,7 @@ def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat,
     ]
 
 
+@pytest.mark.slow
 def test_over_http_and_a_dead_server_is_a_tool_error(agent, model):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
