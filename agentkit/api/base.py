@@ -43,7 +43,7 @@ class Operation:
     """What a handler takes and gives, for the OpenAPI schema."""
 
     name: str
-    gives: Any = None  # a serializer, or a media type
+    gives: Any = None  # a serializer, or media types
     status: int = 200
     takes: Any = None
     query: Any = None

@@ -52,7 +52,9 @@ class Inspector(AutoSchema):
         operation, gives = self.operation, self.operation.gives
         responses: dict[Any, Any] = {400: OpenApiResponse(OpenApiTypes.OBJECT, "Messages, by the field at fault.")}
         if isinstance(gives, str):
-            responses[operation.status, gives] = OpenApiTypes.STR if gives.startswith("text") else OpenApiTypes.BINARY
+            for media_type in gives.split():
+                is_stream = media_type == "text/event-stream"
+                responses[operation.status, media_type] = OpenApiTypes.ANY if is_stream else OpenApiTypes.BINARY
         else:
             responses[operation.status] = gives[0](many=True) if isinstance(gives, list) else gives
         for status in {401, 403, 404, 429, *((413, 415) if operation.takes else ()), *operation.errors}:

@@ -93,7 +93,7 @@ class TurnOut(serializers.ModelSerializer[Turn]):
     usage = UsageOut()
     cost = Dollars()
     error = ErrorOut(allow_null=True)
-    output_data = serializers.JSONField(allow_null=True)
+    output_data = serializers.JSONField()
     attachments = AttachmentOut(many=True)
 
     class Meta:
@@ -161,7 +161,7 @@ class MessageOut(serializers.ModelSerializer[Message]):
 
 class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     arguments = serializers.DictField(allow_null=True)
-    result = serializers.JSONField(allow_null=True)
+    result = serializers.JSONField()
     error = ErrorOut(allow_null=True)
     decided_by = serializers.CharField(source="decided_by_id", allow_null=True)
 

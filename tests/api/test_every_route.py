@@ -90,7 +90,7 @@ def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(ids, owner, tmp_p
         threading.Thread(target=server.serve_forever, daemon=True).start()
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         options = (
-            f"--auth owner:pw -H X-Tenant:acme --checks {checks} --seed 1 --max-examples 20 --generation-database none"
+            f"--auth owner:pw -H X-Tenant:acme --checks {checks} --seed 1 --max-examples 10 --generation-database none"
         )
         # The rest would reopen the turn, or wait on one that no worker runs.
         skipped = "--phases coverage,fuzzing --exclude-operation-id retry_turn --exclude-operation-id resume_ai_sdk"

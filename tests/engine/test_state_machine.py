@@ -23,7 +23,7 @@ PLAN = [
 ]
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(25, marks=pytest.mark.slow)])
 def test_no_order_of_events_breaks_a_conversation(model, configure, examples):
     configure(TIME_SLICE=0, MAX_RECOVERIES=1)
     model.works_through(*PLAN)

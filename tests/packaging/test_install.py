@@ -71,7 +71,7 @@ def test_the_readme_gives_a_completed_turn_and_a_styled_admin(source, tmp_path, 
         return (tmp_path / "log").read_text()
 
     run(f"{sys.executable} -m venv venv")
-    requirement = f"django-agentkit[redis] @ git+{ROOT.as_uri()}"
+    requirement = f"django-agentkit[redis] @ git+file://localhost{ROOT}"
     if source == "wheel":
         run(f"pip wheel -q --no-deps {ROOT}")
         requirement = f"{next(tmp_path.glob('*.whl'))}[redis]"

@@ -1,5 +1,6 @@
 import socket
 import threading
+from datetime import datetime
 from email.utils import formatdate
 from itertools import pairwise
 from time import time
@@ -11,6 +12,10 @@ from tests.support.helpers import age, drain, fresh, sweep
 from tests.support.provider import Raw, Reply
 
 NOW = {"Retry-After": "0"}
+
+
+def parked_for(turn):
+    return (turn.wake_at - datetime.fromisoformat(turn.timeline[-1]["at"])).total_seconds()
 
 
 def error(status, **fields):
@@ -103,7 +108,7 @@ def test_retries_wait_from_one_second_doubling(model, chat, monkeypatch):
     for _ in range(2):
         drain()
         turn = fresh(turn)
-        waits.append((turn.wake_at - turn.heartbeat_at).total_seconds())
+        waits.append(parked_for(turn))
         age()
         sweep()
     drain()
@@ -125,7 +130,7 @@ def test_a_long_wait_parks_the_turn(model, chat, header):
     drain()
     turn = fresh(turn)
     assert (turn.status, turn.claim) == ("waiting", "")
-    assert (turn.wake_at - turn.heartbeat_at).total_seconds() == pytest.approx(90, abs=5)
+    assert parked_for(turn) == pytest.approx(90, abs=5)
     assert "nothing to do" in sweep()
     age(100)
     assert "1 woken" in sweep()

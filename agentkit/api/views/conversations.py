@@ -7,6 +7,7 @@ from agentkit.api import filters, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import InSequence
 from agentkit.engine.verbs.conversations import change, delete, start
+from agentkit.engine.verbs.files import MEDIA_TYPES
 from agentkit.exceptions import InvalidInput
 from agentkit.models import AgentGroup, Attachment
 
@@ -72,6 +73,6 @@ class Messages(View):
 
 
 class AttachmentFile(View):
-    @Operation("download_attachment", "*/*")
+    @Operation("download_attachment", " ".join(MEDIA_TYPES))
     def get(self, request: Any, id: str) -> FileResponse:
         return Attachment.objects.filter(turn__in=self.access.turns()).get(pk=id).download()

@@ -26,6 +26,7 @@ _SIGNATURES = {
     "image/webp": rb"RIFF....WEBP",
     "application/pdf": rb"(\xef\xbb\xbf)?\s{0,64}%PDF-",
 }
+MEDIA_TYPES = [*_SIGNATURES, "text/plain"]
 
 
 @dataclass(frozen=True)
