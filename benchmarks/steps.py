@@ -95,8 +95,8 @@ def _count_work(start: Start, database: Database, steps: int) -> None:
     with Relay(database.url) as relay:
         for label, (name, options) in runs.items():
             with start(name, database, via=relay.url, **options) as each:
-                turns = [[relay.between(*span) for span in pairwise(each.turn(steps)[1])] for _ in range(3)]
-            # Heartbeats fall on other steps in each turn, so the least of three leaves them out.
+                turns = [[relay.between(*span) for span in pairwise(each.turn(steps)[1])] for _ in range(5)]
+            # Heartbeats fall on other steps in each turn, so the least of five leaves them out.
             counts[label] = {kind: [min(turn[step][kind] for turn in turns) for step in range(steps)] for kind in KINDS}
     report.expect("the floor's commits, which test the count", set(counts.pop("floor")["commits"]), {2})
     rows = [

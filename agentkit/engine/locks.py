@@ -26,7 +26,7 @@ def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
 
 
 def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> QuerySet[Any]:
-    top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField())))
+    top = Subquery(one.values(top=Coalesce("root", "id", output_field=CharField()))[:1])
     clock = {"locked_at": DatabaseNow()}
     return for_update(Conversation.objects.filter(pk=top).annotate(**clock), skip_locked=skip_locked)
 

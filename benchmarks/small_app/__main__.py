@@ -17,13 +17,12 @@ def set_up(apps: list[str]) -> dict[str, Any]:
     for module in ("rest_framework.serializers", "rest_framework.views"):
         import_module(module)
 
-    before, began = len(sys.modules), time.perf_counter()
+    began = time.perf_counter()
     django.setup()
     took = time.perf_counter() - began
     registry = sys.modules.get("agentkit.definitions.registry")
     return {
         "ms": 1000 * took,
-        "modules": len(sys.modules) - before,
         "agents": list(registry.agents) if registry else [],
         "has_admin": "agentkit.admin" in sys.modules,
     }
