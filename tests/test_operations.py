@@ -3,6 +3,7 @@ from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import translation
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -76,3 +77,12 @@ def test_the_terminal_chat_streams_shows_tools_and_asks_for_approvals(model, own
     assert (Effect.objects.get().note, queued()) == ("one", [])
     with pytest.raises(CommandError, match="Did you mean 'worker'"):
         call_command("chat_with_agent", "wroker")
+
+
+def test_messages_for_owners_are_translatable(api, chat, model, monkeypatch):
+    monkeypatch.setattr(translation._trans, "gettext", str.swapcase, raising=False)
+    model.will(Raw(401))
+    turn = agentkit.run(chat, "hi")
+    assert turn.error["message"].startswith("tHE MODEL")
+    agentkit.run(chat, "again")
+    assert api.post(f"/api/turns/{turn.pk}/retry/").json()["detail"].startswith("oNLY THE CONVERSATION")

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import Model, Q, QuerySet
+from django.utils.translation import gettext
 from rest_framework.exceptions import NotFound
 
 from agentkit import identity
@@ -39,7 +40,7 @@ class Access:
 
     def agent(self, name: str, field: str = "agent") -> Agent:
         if name not in self.agents:  # the same answer for one that exists, so that names can't be probed
-            raise UnknownAgent(f"No agent named {name!r} is available to you.", field=field)
+            raise UnknownAgent(gettext("No agent named {name!r} is available to you.").format(name=name), field=field)
         return self.agents[name]
 
     def subject(self, agent: Agent, pk: object) -> Model:
@@ -49,7 +50,7 @@ class Access:
                 return subject
         except (ObjectDoesNotExist, ValidationError, ValueError, TypeError, OverflowError):
             pass
-        raise InvalidInput("No such subject is available to you.", field="subject")
+        raise InvalidInput(gettext("No such subject is available to you."), field="subject")
 
     @cached_property
     def _names(self) -> list[str]:

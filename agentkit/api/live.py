@@ -11,6 +11,7 @@ from asgiref.sync import SyncToAsync, sync_to_async
 from django.core.handlers.asgi import ASGIRequest
 from django.db import connections
 from django.http import StreamingHttpResponse
+from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.exceptions import LimitExceeded
@@ -34,7 +35,9 @@ def is_asgi(request: Any) -> bool:
 
 def check_room(user: Any) -> None:
     if _open[user.pk] >= settings.MAX_OPEN_STREAMS:
-        message = f"You already have {settings.MAX_OPEN_STREAMS} streams or long polls open (MAX_OPEN_STREAMS)."
+        message = gettext("You already have {limit} streams or long polls open (MAX_OPEN_STREAMS).").format(
+            limit=settings.MAX_OPEN_STREAMS
+        )
         raise LimitExceeded(message, code="too_many_streams")
 
 

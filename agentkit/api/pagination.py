@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db.models import Q
+from django.utils.translation import gettext
 from rest_framework import pagination
 from rest_framework.utils.urls import remove_query_param, replace_query_param
 
@@ -13,7 +14,10 @@ from agentkit.text import clean
 def page_size(request: Any, default: int = 50) -> int:
     asked = request.query_params.get("limit", str(min(default, settings.MAX_PAGE_SIZE)))
     if not (asked.isdecimal() and len(asked) < 10 and 1 <= int(asked) <= settings.MAX_PAGE_SIZE):
-        raise InvalidInput(f"The limit must be from 1 to {settings.MAX_PAGE_SIZE} (MAX_PAGE_SIZE).", field="limit")
+        raise InvalidInput(
+            gettext("The limit must be from 1 to {limit} (MAX_PAGE_SIZE).").format(limit=settings.MAX_PAGE_SIZE),
+            field="limit",
+        )
     return int(asked)
 
 
@@ -30,7 +34,7 @@ class NewestFirst(pagination.CursorPagination):
         except InvalidInput:
             raise
         except (ValidationError, ValueError, OverflowError):
-            raise InvalidInput("The cursor is not one that this list gave.", field="cursor") from None
+            raise InvalidInput(gettext("The cursor is not one that this list gave."), field="cursor") from None
 
 
 class OldestFirst(NewestFirst):
@@ -50,7 +54,9 @@ class BeforeAndAfter(pagination.CursorPagination):
         for name, side in (("after", "gt"), ("before", "lt")):
             if pk := request.query_params.get(name):
                 if (row := view.get_queryset().filter(pk=clean(pk)).first()) is None:
-                    raise InvalidInput(f"`{name}` must be the id of one of these.", field=name)
+                    raise InvalidInput(
+                        gettext("`{name}` must be the id of one of these.").format(name=name), field=name
+                    )
                 window = window.filter(_beyond(row, side))
         is_backward = request.query_params.get("before") and not request.query_params.get("after")
         page = list(window.reverse()[:size])[::-1] if is_backward else list(window[:size])

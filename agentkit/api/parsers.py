@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.utils.translation import gettext
 from rest_framework import parsers
 from rest_framework.exceptions import APIException, ParseError
 
@@ -14,7 +15,11 @@ class TooLarge(APIException):
 def _refuse_over(limit: int, context: Any, settings_names: str) -> None:
     declared = str(context["request"].META.get("CONTENT_LENGTH") or 0)
     if declared.isdecimal() and int(declared) > limit:
-        raise TooLarge(f"The request is over {limit} bytes, which follows from {settings_names}.")
+        raise TooLarge(
+            gettext("The request is over {limit} bytes, which follows from {settings_names}.").format(
+                limit=limit, settings_names=settings_names
+            )
+        )
 
 
 def _text_allowance() -> int:
@@ -33,7 +38,7 @@ class JSONParser(parsers.JSONParser):
         try:
             return super().parse(stream, media_type, parser_context)
         except RecursionError:
-            raise ParseError("The JSON is nested too deeply.") from None
+            raise ParseError(gettext("The JSON is nested too deeply.")) from None
 
 
 class HistoryParser(JSONParser):

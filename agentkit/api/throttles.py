@@ -3,6 +3,7 @@ import time
 from typing import Any
 
 from django.core.cache import cache
+from django.utils.translation import gettext
 from rest_framework.exceptions import Throttled
 
 from agentkit.conf import settings
@@ -18,5 +19,7 @@ def count_turn(user: Any) -> None:
     except ValueError:  # a cache that stores nothing
         return
     if count > settings.MAX_TURNS_A_MINUTE:
-        message = f"You may start {settings.MAX_TURNS_A_MINUTE} turns a minute (MAX_TURNS_A_MINUTE)."
+        message = gettext("You may start {limit} turns a minute (MAX_TURNS_A_MINUTE).").format(
+            limit=settings.MAX_TURNS_A_MINUTE
+        )
         raise Throttled(math.ceil(60 - second), message, "too_many_turns")

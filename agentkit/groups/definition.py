@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit.definitions import registry
 from agentkit.definitions.budget import Budget
 from agentkit.engine.locks import for_update
@@ -64,7 +66,7 @@ def apply(
     config = {**group.manager_config, **(manager_config or {})}
     members = group.agent_names if agent_names is None else agent_names
     if config["manager_type"] != group.manager_type:
-        raise InvalidInput("A group's type is fixed when it is made.", field="manager_type")
+        raise InvalidInput(gettext("A group's type is fixed when it is made."), field="manager_type")
     _check_members(members)
     group.manager_settings = _checked_settings(members, config)
     group.agent_names, group.manager_agent_name = list(members), config.get("manager_agent_name") or ""
@@ -78,11 +80,14 @@ def apply(
 
 def _check_members(members: Any) -> None:
     if not (isinstance(members, list | tuple) and 1 <= len(members) <= MOST_MEMBERS):
-        raise InvalidInput(f"A group needs a list of 1 to {MOST_MEMBERS} agents' names.", field="agent_names")
+        raise InvalidInput(
+            gettext("A group needs a list of 1 to {limit} agents' names.").format(limit=MOST_MEMBERS),
+            field="agent_names",
+        )
     for name in members:
         _check_agent(name, "agent_names")
         if members.count(name) > 1:
-            raise InvalidInput(f"{name!r} is listed twice.", field="agent_names")
+            raise InvalidInput(gettext("{name!r} is listed twice.").format(name=name), field="agent_names")
 
 
 def _check_agent(name: object, field: str) -> None:
@@ -100,10 +105,10 @@ def _checked_settings(members: Sequence[str], config: dict[str, Any]) -> dict[st
         raise InvalidInput(f"A {kind} group has no {name}. {suggest(name, known)}", field=name)
     if manager.has_agent:
         if not (agent := config.get("manager_agent_name")):
-            raise InvalidInput(f"A {kind} group needs a manager.", field="manager_agent_name")
+            raise InvalidInput(gettext("A {kind} group needs a manager.").format(kind=kind), field="manager_agent_name")
         _check_agent(agent, "manager_agent_name")
         if agent in members:
-            raise InvalidInput("The manager can't also be a member.", field="manager_agent_name")
+            raise InvalidInput(gettext("The manager can't also be a member."), field="manager_agent_name")
     instance = manager(members, config)
     instance.validate()
     return instance.settings
@@ -111,7 +116,7 @@ def _checked_settings(members: Sequence[str], config: dict[str, Any]) -> dict[st
 
 def check_blocks(group: AgentGroup, blocks: list[MemoryBlock]) -> list[MemoryBlock]:
     if any(block.tenant != group.tenant for block in blocks):
-        raise InvalidInput("A shared block belongs to another tenant.", field="shared_block_ids")
+        raise InvalidInput(gettext("A shared block belongs to another tenant."), field="shared_block_ids")
     if len({block.label for block in blocks}) < len({block.pk for block in blocks}):
-        raise InvalidInput("Two shared blocks have the same label.", field="shared_block_ids")
+        raise InvalidInput(gettext("Two shared blocks have the same label."), field="shared_block_ids")
     return blocks

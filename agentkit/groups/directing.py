@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from django.utils.translation import gettext
+
 from agentkit.blocks import text_block
 from agentkit.definitions import registry
 from agentkit.engine.runner.work import Work
@@ -23,7 +25,13 @@ def direct(manager: Manager, work: Work) -> None:
         return
     for speech in speeches:
         if speech.error and not manager.tolerates_failure_of(speech.agent):
-            turns.fail(turn, speech.error["code"], f"{speech.agent} did not finish. {speech.error['message']}")
+            turns.fail(
+                turn,
+                speech.error["code"],
+                gettext("{agent} did not finish. {message}").format(
+                    agent=speech.agent, message=speech.error["message"]
+                ),
+            )
             return
 
     move = manager.next(meeting)
@@ -35,9 +43,11 @@ def direct(manager: Manager, work: Work) -> None:
     if unknown := [speak.agent for speak in speakers if speak.agent not in registry.agents]:
         turns.await_deploy(turn, "agent", unknown[0])
     elif turn.steps >= budget.steps:
-        turns.fail(turn, "budget_steps", f"The turn used up its {budget.steps} steps.")
+        turns.fail(turn, "budget_steps", gettext("The turn used up its {steps} steps.").format(steps=budget.steps))
     elif children.depth_left(turn, budget) <= 0:
-        turns.fail(turn, "budget_depth", "A group needs a depth of at least 1, since each speech is a child turn.")
+        turns.fail(
+            turn, "budget_depth", gettext("A group needs a depth of at least 1, since each speech is a child turn.")
+        )
     else:
         position = turn.children.count()
         for offset, speak in enumerate(speakers):

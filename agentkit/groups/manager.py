@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from django.utils.module_loading import import_string
+from django.utils.translation import gettext
 
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.exceptions import ConfigurationError, InvalidInput
@@ -45,9 +46,17 @@ class Manager:
             if isinstance(self.defaults[name], str):
                 if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 32):
                     # Short, because a client may set it and it may end up in instructions.
-                    raise InvalidInput(f"{name} must be 1 to 32 characters, not {value!r}.", field=name)
+                    raise InvalidInput(
+                        gettext("{name} must be 1 to 32 characters, not {value!r}.").format(name=name, value=value),
+                        field=name,
+                    )
             elif value != self.defaults[name] and not (type(value) is int and 1 <= value <= 10_000):
-                raise InvalidInput(f"{name} must be a whole number from 1 to 10000, not {value!r}.", field=name)
+                raise InvalidInput(
+                    gettext("{name} must be a whole number from 1 to 10000, not {value!r}.").format(
+                        name=name, value=value
+                    ),
+                    field=name,
+                )
 
     def next(self, meeting: Meeting) -> Speak | Sequence[Speak] | Finish:
         """Who speaks now. Several speak at once."""

@@ -10,24 +10,26 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from agentkit.exceptions import ModelError
 
 # What an owner is told. A provider's own words may name accounts and keys, so they go to staff alone.
 MESSAGES = {
-    "rate_limited": "The model's provider is limiting requests.",
-    "provider_unavailable": "The model's provider is unavailable.",
-    "provider_timeout": "The model did not answer in time.",
-    "connection_failed": "The model's provider could not be reached.",
-    "stream_cut": "The model's reply broke off.",
-    "quota_exceeded": "The account with the model's provider is out of credit.",
-    "authentication_failed": "The model's provider did not accept the API key.",
-    "model_not_found": "The provider does not have this model.",
-    "context_overflow": "The conversation is too long for the model.",
-    "content_filter": "The provider's content filter blocked this.",
-    "bad_request": "The model's provider rejected the request.",
-    "bad_reply": "The provider's reply could not be read.",
-    "reply_too_large": "The provider's reply was too large.",
-    "provider_error": "The request to the model failed.",
+    "rate_limited": gettext_noop("The model's provider is limiting requests."),
+    "provider_unavailable": gettext_noop("The model's provider is unavailable."),
+    "provider_timeout": gettext_noop("The model did not answer in time."),
+    "connection_failed": gettext_noop("The model's provider could not be reached."),
+    "stream_cut": gettext_noop("The model's reply broke off."),
+    "quota_exceeded": gettext_noop("The account with the model's provider is out of credit."),
+    "authentication_failed": gettext_noop("The model's provider did not accept the API key."),
+    "model_not_found": gettext_noop("The provider does not have this model."),
+    "context_overflow": gettext_noop("The conversation is too long for the model."),
+    "content_filter": gettext_noop("The provider's content filter blocked this."),
+    "bad_request": gettext_noop("The model's provider rejected the request."),
+    "bad_reply": gettext_noop("The provider's reply could not be read."),
+    "reply_too_large": gettext_noop("The provider's reply was too large."),
+    "provider_error": gettext_noop("The request to the model failed."),
 }
 
 _QUOTA = re.compile(

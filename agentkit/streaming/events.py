@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit.blocks import calls_of, reasoning_of
 from agentkit.exceptions import InvalidInput
 from agentkit.models import Message, Turn
@@ -39,7 +41,9 @@ class Cursor:
         if not event_id:
             return cls()
         if not re.fullmatch(r"([0-9]{1,10}\.){6}\w{0,32}", event_id, re.ASCII):
-            raise InvalidInput("Last-Event-ID is not the id of an event from this stream.", field="last_event_id")
+            raise InvalidInput(
+                gettext("Last-Event-ID is not the id of an event from this stream."), field="last_event_id"
+            )
         *numbers, call_id = event_id.split(".")
         entries, sequence, part, text, reasoning, checksum = map(int, numbers)
         return cls(entries, sequence, part, text, reasoning, checksum, call_id)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, get_args
 
+from django.utils.translation import gettext
+
 from agentkit.conf import settings
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, suggest
@@ -32,9 +34,11 @@ class Task:
         for name in ("blocked_by", "blocks"):
             object.__setattr__(self, name, tuple(sorted(set(getattr(self, name)))))
         if not (type(self.id) is int and 0 < self.id < 2**30):
-            raise InvalidInput(f"A task's id is a positive whole number, not {self.id!r}.", field="id")
+            raise InvalidInput(
+                gettext("A task's id is a positive whole number, not {id!r}.").format(id=self.id), field="id"
+            )
         if not self.subject.strip():
-            raise InvalidInput("The subject is empty.", field="subject")
+            raise InvalidInput(gettext("The subject is empty."), field="subject")
         if self.status not in get_args(Status):
             raise InvalidInput(
                 f"No status is {self.status!r}. {suggest(self.status, get_args(Status))}", field="status"
@@ -56,7 +60,7 @@ class BoardState:
 
     def get(self, id: int) -> Task:
         if id not in self._tasks:
-            raise InvalidInput(f"There is no task {id!r}.", field="id")
+            raise InvalidInput(gettext("There is no task {id!r}.").format(id=id), field="id")
         return self._tasks[id]
 
     def blockers(self, id: int) -> list[int]:
@@ -87,7 +91,7 @@ class BoardState:
     def replace(self, tasks: Iterable[Task]) -> None:
         tasks = list(tasks)
         if len(by_id := {task.id: task for task in tasks}) < len(tasks):
-            raise InvalidInput("Two tasks have the same id.", field="id")
+            raise InvalidInput(gettext("Two tasks have the same id."), field="id")
         _check(by_id)
         self._tasks, self.last_id = _linked(by_id), max([self.last_id, *by_id])
 
@@ -98,13 +102,16 @@ class BoardState:
         tasks = {**self._tasks, task.id: task}
         for other in set(task.blocks) ^ set(before.blocks):
             if other not in tasks:
-                raise InvalidInput(f"There is no task {other!r}.", field="blocks")
+                raise InvalidInput(gettext("There is no task {other!r}.").format(other=other), field="blocks")
             added = replace(tasks[other], blocked_by=(*tasks[other].blocked_by, task.id))
             tasks[other] = added if other in task.blocks else _without(tasks[other], task.id)
         changed = BoardState(last_id=self.last_id)
         changed.replace(tasks.values())
         if before.status == "pending" and task.status != "pending" and (blockers := changed.blockers(task.id)):
-            raise Conflict(f"Task {task.id} can't start: it is blocked by {blockers}.", code="blocked")
+            raise Conflict(
+                gettext("Task {id} can't start: it is blocked by {blockers}.").format(id=task.id, blockers=blockers),
+                code="blocked",
+            )
         self._tasks, self.last_id = changed._tasks, changed.last_id
         return self._tasks[task.id]
 
@@ -117,16 +124,20 @@ def _without(task: Task, blocker: int) -> Task:
 
 def _check(tasks: dict[int, Task]) -> None:
     if len(tasks) > settings.MAX_BOARD_TASKS:
-        raise LimitExceeded(f"A board holds at most {settings.MAX_BOARD_TASKS} tasks (MAX_BOARD_TASKS).")
+        raise LimitExceeded(
+            gettext("A board holds at most {limit} tasks (MAX_BOARD_TASKS).").format(limit=settings.MAX_BOARD_TASKS)
+        )
     for task in tasks.values():
         if task.id in task.blocked_by:
-            raise InvalidInput(f"Task {task.id} can't block itself.", field="blocked_by")
+            raise InvalidInput(gettext("Task {id} can't block itself.").format(id=task.id), field="blocked_by")
         for unknown in set(task.blocked_by) - tasks.keys():
-            raise InvalidInput(f"There is no task {unknown!r}.", field="blocked_by")
+            raise InvalidInput(gettext("There is no task {unknown!r}.").format(unknown=unknown), field="blocked_by")
     try:
         TopologicalSorter({task.id: task.blocked_by for task in tasks.values()}).prepare()
     except CycleError as error:
-        raise InvalidInput(f"That would make a cycle: {error.args[1]}.", field="blocked_by") from None
+        raise InvalidInput(
+            gettext("That would make a cycle: {args}.").format(args=error.args[1]), field="blocked_by"
+        ) from None
 
 
 def _linked(tasks: dict[int, Task]) -> dict[int, Task]:

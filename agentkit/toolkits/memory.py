@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError
+from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.engine.locks import for_update
@@ -32,9 +33,14 @@ class Block:
 
     def __post_init__(self) -> None:
         if not inputs.text(self.label, "label", 100).strip():
-            raise InvalidInput("The label is empty.", field="label")
+            raise InvalidInput(gettext("The label is empty."), field="label")
         if not (type(self.limit) is int and 0 < self.limit <= LARGEST_LIMIT):
-            raise InvalidInput(f"The limit must be from 1 to {LARGEST_LIMIT}, not {self.limit!r}.", field="limit")
+            raise InvalidInput(
+                gettext("The limit must be from 1 to {limit}, not {value!r}.").format(
+                    limit=LARGEST_LIMIT, value=self.limit
+                ),
+                field="limit",
+            )
         for name, limit in {"label": 100, "value": self.limit, "description": 2000}.items():
             object.__setattr__(self, name, inputs.text(getattr(self, name), name, limit))
 
@@ -69,7 +75,11 @@ class Memory:
 
     def create(self, block: Block, **fields: Any) -> MemoryBlock:
         if MemoryBlock.objects.filter(scope=self.scope).count() >= settings.MAX_MEMORY_BLOCKS:
-            raise LimitExceeded(f"Memory already has {settings.MAX_MEMORY_BLOCKS} blocks (MAX_MEMORY_BLOCKS).")
+            raise LimitExceeded(
+                gettext("Memory already has {limit} blocks (MAX_MEMORY_BLOCKS).").format(
+                    limit=settings.MAX_MEMORY_BLOCKS
+                )
+            )
         return self._insert(block, **fields)
 
     def _insert(self, block: Block, **fields: Any) -> MemoryBlock:
@@ -77,7 +87,7 @@ class Memory:
             with db.atomic():
                 return MemoryBlock.objects.create(scope=self.scope, **self._fields, **vars(block), **fields)
         except IntegrityError as error:
-            raise Conflict(f"There is already a block labelled {block.label!r}.") from error
+            raise Conflict(gettext("There is already a block labelled {label!r}.").format(label=block.label)) from error
 
     def declare(self, *blocks: Block) -> None:
         """Make the missing ones, however full the memory is."""
@@ -106,7 +116,9 @@ class Memory:
         try:
             text = dumps(jsonable(value))
         except ValueError as error:
-            raise InvalidInput(f"The value must be JSON, but {error}.", field="value") from error
+            raise InvalidInput(
+                gettext("The value must be JSON, but {error}.").format(error=error), field="value"
+            ) from error
         if self._row(key) is None:
             try:
                 return self.create(Block(key, text), is_plain=True)
@@ -137,7 +149,11 @@ def append(block: MemoryBlock, text: str) -> MemoryBlock:
 def replace(block: MemoryBlock, old: str, new: str) -> MemoryBlock:
     def replaced(row: MemoryBlock) -> str:
         if not old or (count := row.value.count(old)) != 1:
-            raise Conflict(f"The text to replace must occur once, not {count if old else 0} times, in: {row.value}")
+            raise Conflict(
+                gettext("The text to replace must occur once, not {count} times, in: {value}").format(
+                    count=count if old else 0, value=row.value
+                )
+            )
         return row.value.replace(old, new)
 
     return _edit(block, replaced)
@@ -148,7 +164,12 @@ def change(block: MemoryBlock, *, version: int | None = None, **fields: Any) -> 
 
     def rewritten(row: MemoryBlock) -> str:
         if version is not None and version != row.version:
-            raise Conflict(f"The block has changed. It is now version {row.version}: {row.value}", code="changed")
+            raise Conflict(
+                gettext("The block has changed. It is now version {version}: {value}").format(
+                    version=row.version, value=row.value
+                ),
+                code="changed",
+            )
         return str(fields.get("value", row.value))
 
     others = {name: value for name, value in fields.items() if name != "value"}
@@ -161,10 +182,10 @@ def _edit(
     with db.atomic():
         row = for_update(MemoryBlock.objects.all()).get(pk=block.pk)
         if row.read_only:
-            raise NotAllowed(f"The block {row.label!r} is read-only.")
+            raise NotAllowed(gettext("The block {label!r} is read-only.").format(label=row.label))
         if row.is_plain != is_plain:
             kind = "a key, which is changed by setting it" if row.is_plain else "a block of text, which can't be set"
-            raise Conflict(f"{row.label!r} is {kind}.")
+            raise Conflict(gettext("{label!r} is {kind}.").format(label=row.label, kind=kind))
         checked = Block(row.label, value_from(row), **{"description": row.description, "limit": row.limit, **fields})
         row.write(**vars(checked), version=row.version + 1)
     return row

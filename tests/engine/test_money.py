@@ -123,7 +123,7 @@ def test_a_cancelled_call_keeps_its_tokens_and_is_charged(capped, model, chat):
     model.will(Reply(["a", "b"], before={3: threading.Event()}))
     turn = agentkit.send(chat, "hi", model="claude:m")
     worker = in_thread(drain)
-    eventually(lambda: turn.model_calls.exclude(draft=None).exists())
+    eventually(lambda: turn.model_calls.filter(draft__isnull=False).exists())
     agentkit.cancel(turn)
     worker.result(10)
     assert (turn.model_calls.get().status, turn.model_calls.get().input_tokens) == ("cancelled", 10)

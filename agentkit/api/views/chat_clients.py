@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.files.base import ContentFile
 from django.http.response import HttpResponseBase
+from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
@@ -53,7 +54,7 @@ class ChatClientView(View):
         if asked is None:
             return conversation.turns.latest("sequence")
         if not (isinstance(asked.get("id"), str) and 0 < len(asked["id"]) <= 200):
-            raise InvalidInput("The user's message needs an id, of at most 200 characters.", field="messages")
+            raise InvalidInput(gettext("The user's message needs an id, of at most 200 characters."), field="messages")
         message_id = clean(asked["id"])
         if stored := conversation.turns.filter(messages=message_id).first():
             return stored
@@ -99,10 +100,10 @@ def _parse_parts(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignor
     if isinstance(parts, str):
         return parts, []
     if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
-        raise InvalidInput("The user's message has no content.", field="messages")
+        raise InvalidInput(gettext("The user's message has no content."), field="messages")
     texts = [part.get("text") for part in parts if part.get("type") == "text"]
     if not all(isinstance(text, str) for text in texts):
-        raise InvalidInput("A text part of the user's message needs a string as its text.", field="messages")
+        raise InvalidInput(gettext("A text part of the user's message needs a string as its text."), field="messages")
     return "\n".join(texts), [_parse_file(part) for part in parts if "url" in part or "source" in part]
 
 
@@ -113,4 +114,4 @@ def _parse_file(part: dict[str, Any]) -> ContentFile:  # type: ignore[type-arg]
     if scheme.startswith("data:") and encoded:
         with suppress(binascii.Error, ValueError):
             return ContentFile(base64.b64decode(encoded, validate=True), name=str(part.get("filename") or "file"))
-    raise InvalidInput("A file must be sent inline, in base64. No URL is ever fetched.", field="messages")
+    raise InvalidInput(gettext("A file must be sent inline, in base64. No URL is ever fetched."), field="messages")

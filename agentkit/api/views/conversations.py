@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.http import FileResponse
+from django.utils.translation import gettext
 from rest_framework.response import Response
 
 from agentkit.api import filters, requests, responses
@@ -40,7 +41,7 @@ class Conversations(View):
     def _group(self, pk: str) -> AgentGroup:
         group = self.access.groups().filter(pk=pk).first()
         if group is None or not self.access.may_use_all(group.all_agent_names):
-            raise InvalidInput("No such group is available to you.", field="group")
+            raise InvalidInput(gettext("No such group is available to you."), field="group")
         return group
 
 

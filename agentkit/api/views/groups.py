@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.utils.translation import gettext
 from django_filters import CharFilter
 from rest_framework import serializers
 from rest_framework.response import Response
@@ -61,13 +62,14 @@ class GroupView(View):
                 self.access.agent(str(manager), "manager_agent_name")
             if isinstance(most := data["manager_config"].get("max_turns"), int) and most > settings.MAX_GROUP_TURNS:
                 raise InvalidInput(
-                    f"It can be at most {settings.MAX_GROUP_TURNS} (MAX_GROUP_TURNS).", field="max_turns"
+                    gettext("It can be at most {limit} (MAX_GROUP_TURNS).").format(limit=settings.MAX_GROUP_TURNS),
+                    field="max_turns",
                 )
         if "shared_block_ids" in data:
             wanted = set(data.pop("shared_block_ids"))
             data["shared_blocks"] = list(self.access.blocks().filter(pk__in=wanted))
             if len(data["shared_blocks"]) < len(wanted):
-                raise InvalidInput("One of these blocks is not available to you.", field="shared_block_ids")
+                raise InvalidInput(gettext("One of these blocks is not available to you."), field="shared_block_ids")
         return {**data, "by": self.request.user}
 
 

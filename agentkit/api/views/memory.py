@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.utils.translation import gettext
 from django_filters import CharFilter
 from rest_framework import serializers
 from rest_framework.response import Response
@@ -60,7 +61,7 @@ class Blocks(View):
         for name in reachable.keys() & data.keys():
             scope[name] = reachable[name].filter(pk=data.pop(name)).first()
             if scope[name] is None or len(scope) > 1:
-                raise InvalidInput("Give one conversation or one group of your own, or neither.", field=name)
+                raise InvalidInput(gettext("Give one conversation or one group of your own, or neither."), field=name)
         store = memory.Memory(owner=request.user, tenant=self.access.tenant, **scope)
         return self.one(BlockOut, store.create(memory.Block(**data)), 201)
 
@@ -79,6 +80,6 @@ class BlockDetail(View):
     def delete(self, request: Any, id: str) -> Response:
         block = self.access.blocks().get(pk=id)
         if block.read_only:
-            raise NotAllowed(f"The block {block.label!r} is read-only.")
+            raise NotAllowed(gettext("The block {label!r} is read-only.").format(label=block.label))
         block.delete()
         return Response(status=204)

@@ -3,6 +3,7 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.http.response import HttpResponseBase
+from django.utils.translation import gettext
 from rest_framework.parsers import FormParser
 from rest_framework.response import Response
 
@@ -105,7 +106,7 @@ class Retry(View):
         turn = self.access.turns().get(pk=id)
         # It runs with the agents that its group had then.
         if not self.access.may_use_all(turn.options.get("definition", {}).get("agents", [])):
-            raise NotAllowed("One of this turn's agents is no longer available to you.")
+            raise NotAllowed(gettext("One of this turn's agents is no longer available to you."))
         throttles.count_turn(request.user)
         return self.one(responses.TurnOut, retry(turn), 202)
 

@@ -3,6 +3,8 @@
 from datetime import timedelta
 from functools import partial
 
+from django.utils.translation import gettext
+
 from agentkit.blocks import text_block, text_of
 from agentkit.engine import prompt, snapshots, summaries
 from agentkit.engine.runner import limits, replies
@@ -84,7 +86,9 @@ def _read_summary(work: Work, covers: int, reply: Reply) -> Outcome:
     def record() -> None:
         turn, text = work.turn, text_of(reply.blocks).strip()
         if not text or reply.finish in ("refusal", "content_filter"):
-            turns.fail(turn, "summary_failed", "The conversation is too long, and the model did not summarise it.")
+            turns.fail(
+                turn, "summary_failed", gettext("The conversation is too long, and the model did not summarise it.")
+            )
             return
         sources = summaries.covered(work.history, covers)
         work.append(

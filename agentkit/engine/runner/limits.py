@@ -4,6 +4,8 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit.blocks import size_of
 from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import children, spending
@@ -16,17 +18,23 @@ from agentkit.text import dumps
 def check_budget(work: Work, model: str) -> None:
     budget = work.agent.budget
     if work.turn.steps >= budget.steps:
-        raise LimitExceeded(f"The turn used up its {budget.steps} steps.", code="budget_steps")
+        raise LimitExceeded(
+            gettext("The turn used up its {steps} steps.").format(steps=budget.steps), code="budget_steps"
+        )
     for limit in children.shared_limits(work.turn, budget):
         holder = work.turn if limit["turn"] == work.turn.pk else Turn.objects.get(pk=limit["turn"])
         totals = holder.totals()
         tokens = totals["usage"]["input_tokens"] + totals["usage"]["output_tokens"]
         if limit["tokens"] is not None and tokens >= limit["tokens"]:
-            raise LimitExceeded(f"The turn used up its {limit['tokens']} tokens.", code="budget_tokens")
+            raise LimitExceeded(
+                gettext("The turn used up its {tokens} tokens.").format(tokens=limit["tokens"]), code="budget_tokens"
+            )
         if limit["cost"] is not None:
             spending.most_for(model, 1, 1)  # refuses a model with no price
             if totals["known_cost"] >= Decimal(limit["cost"]):
-                raise LimitExceeded(f"The turn used up its ${limit['cost']}.", code="budget_cost")
+                raise LimitExceeded(
+                    gettext("The turn used up its ${cost}.").format(cost=limit["cost"]), code="budget_cost"
+                )
 
 
 def reserve(work: Work, model: str, request: Request) -> tuple[dict[str, Any] | None, Request]:

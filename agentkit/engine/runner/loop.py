@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from django.utils.translation import gettext
+
 from agentkit import identity, logs, tracing
 from agentkit.conf import settings
 from agentkit.definitions import registry
@@ -44,7 +46,11 @@ def next_action(work: Work) -> Action | None:
     """Calls without a result are run. Otherwise the model is asked. None means that the claim has ended."""
     tools.screen(work)
     if work.claim.seconds_left <= 0:
-        turns.fail(work.turn, "budget_seconds", f"The turn used up its {work.agent.budget.seconds} seconds.")
+        turns.fail(
+            work.turn,
+            "budget_seconds",
+            gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds),
+        )
     elif work.actions_done and (reason := work.should_yield()):
         turns.hand_back(work.turn, reason)
     elif work.calls:

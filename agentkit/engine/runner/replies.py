@@ -4,6 +4,8 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
 from agentkit.engine.runner.calls import Call, invalid_arguments
@@ -18,10 +20,10 @@ from agentkit.providers import Reply, json_actions
 from agentkit.text import clean, parse_object
 
 _UNFINISHED = {
-    "length": ("reply_truncated", "The model's reply was cut off by its token limit."),
-    "refusal": ("refused", "The model refused to answer."),
-    "content_filter": ("content_filter", "The provider's content filter blocked the reply."),
-    "empty": ("empty_reply", "The model's reply was empty."),
+    "length": ("reply_truncated", gettext_noop("The model's reply was cut off by its token limit.")),
+    "refusal": ("refused", gettext_noop("The model refused to answer.")),
+    "content_filter": ("content_filter", gettext_noop("The provider's content filter blocked the reply.")),
+    "empty": ("empty_reply", gettext_noop("The model's reply was empty.")),
 }
 _CUT = Result.failure(
     "arguments_cut_off", "The tool did not run, because your reply was cut off by its token limit. Ask for less."
@@ -51,7 +53,7 @@ def judge(work: Work, reply: Reply) -> Verdict:
         try:
             blocks = json_actions.parse_action(text_of(blocks))
         except ValueError as error:
-            problem = ("unreadable_action", "The model's reply could not be read.")
+            problem = ("unreadable_action", gettext_noop("The model's reply could not be read."))
             return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
     if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
         problem = ("too_many_calls", f"The model asked for more than {most} tools at once (MAX_CALLS_A_REPLY).")
@@ -86,10 +88,12 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
         try:
             value = agent.output_type.parse(value)
         except ValueError as error:
-            problem = ("invalid_output", "The model's answer did not have the required form.")
+            problem = ("invalid_output", gettext_noop("The model's answer did not have the required form."))
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
         verdict.data = agent.output_type.dump(value)
-    rejected = replace(verdict, problem=("output_rejected", "The model's answer did not pass its checks."), hidden=True)
+    rejected = replace(
+        verdict, problem=("output_rejected", gettext_noop("The model's answer did not pass its checks.")), hidden=True
+    )
     for check in agent.all_checks:
         try:
             ruling = check(context_for(work.turn, work.turn.pk), value)

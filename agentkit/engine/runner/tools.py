@@ -2,6 +2,8 @@
 
 from itertools import takewhile
 
+from django.utils.translation import gettext
+
 from agentkit.definitions import registry
 from agentkit.engine.runner import invoking
 from agentkit.engine.runner.calls import Call
@@ -51,7 +53,11 @@ def begin(work: Work) -> Action | None:
     # Every call before the first open one has had its turn.
     allowed = work.agent.budget.tool_calls - (first.execution.sequence - turn.tool_calls_before - 1)
     if allowed <= 0:
-        turns.fail(turn, "budget_tool_calls", f"The turn used up its {work.agent.budget.tool_calls} tool calls.")
+        turns.fail(
+            turn,
+            "budget_tool_calls",
+            gettext("The turn used up its {tool_calls} tool calls.").format(tool_calls=work.agent.budget.tool_calls),
+        )
     elif first.execution.is_awaiting_approval:
         expiries = [call.execution.approval_expires_at for call in work.calls if not call.execution.decided_at]
         turns.park(turn, "approval", min(filter(None, expiries), default=None))

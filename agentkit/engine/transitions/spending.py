@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from django.utils import timezone
+from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.definitions.budget import dollars
@@ -47,7 +48,9 @@ class Cap:
         return today if self.period == "day" else today.replace(day=1)
 
     def refusal(self) -> LimitExceeded:
-        message = f"The {self.per}'s spending cap of ${self.limit} a {self.period} has no room for another call."
+        message = gettext("The {per}'s spending cap of ${limit} a {period} has no room for another call.").format(
+            per=self.per, limit=self.limit, period=self.period
+        )
         return LimitExceeded(message, code="spending_cap")
 
 

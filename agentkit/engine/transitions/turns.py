@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from django.utils.translation import gettext, gettext_noop
+
 from agentkit import signals, tracing
 from agentkit.conf import settings
 from agentkit.engine import dispatch, locks
@@ -17,7 +19,7 @@ from agentkit.text import clean
 Status = Turn.Status
 
 _ALLOWANCES = ("steps", "repairs", "model_retries", "fallbacks", "recoveries", "resends")
-_CANCELLED = {"code": "cancelled", "message": "The turn was cancelled."}
+_CANCELLED = {"code": "cancelled", "message": gettext_noop("The turn was cancelled.")}
 _DEPLOY_RECHECK = 5
 
 _ACTIVE = Prepared(Turn, lambda pk: Turn.objects.filter(conversation=pk).active().values_list("pk"))
@@ -109,7 +111,12 @@ def await_deploy(turn: Turn, kind: str, name: str) -> None:
         park(turn, f"unknown_{kind}", now + timedelta(seconds=min(_DEPLOY_RECHECK, grace)))
     else:
         detail = f"No worker knew it for {grace} s (DEPLOY_GRACE). Restart the workers with the code that defines it."
-        fail(turn, f"unknown_{kind}", f"No worker knows the {kind} {name!r}.", detail)
+        fail(
+            turn,
+            f"unknown_{kind}",
+            gettext("No worker knows the {kind} {name!r}.").format(kind=kind, name=name),
+            detail,
+        )
 
 
 def prognosis(turn: Turn) -> Literal["resumed", "stale", "failed"]:
@@ -127,7 +134,12 @@ def recover(turn: Turn) -> None:
         case "stale":
             give_up(turn, f"Its worker was lost {turn.recoveries + 1} times in a row.")
         case "failed":
-            fail(turn, "budget_seconds", "The turn used up its time.", "Its worker was still busy, probably in a tool.")
+            fail(
+                turn,
+                "budget_seconds",
+                gettext("The turn used up its time."),
+                "Its worker was still busy, probably in a tool.",
+            )
 
 
 def complete(turn: Turn, text: str, data: Any = None) -> None:
@@ -144,7 +156,12 @@ def cancel(turn: Turn) -> None:
 
 
 def give_up(turn: Turn, detail: str) -> None:
-    _end(turn, Status.STALE, error={"code": "stale", "message": "No worker finished the turn."}, error_detail=detail)
+    _end(
+        turn,
+        Status.STALE,
+        error={"code": "stale", "message": gettext_noop("No worker finished the turn.")},
+        error_detail=detail,
+    )
 
 
 def reopen(turn: Turn) -> None:
@@ -165,6 +182,8 @@ def reopen(turn: Turn) -> None:
 def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
     for (child_id,) in _UNENDED_CHILDREN.rows(turn.pk):
         _end(locks.relative(turn, child_id), Status.CANCELLED, tell_parent=False, error=_CANCELLED)
+    if error := outcome.get("error"):  # in the language that is active now, as TURN_CONTEXT may have set it
+        outcome["error"] = {**error, "message": gettext(error["message"])}
     executions.close(turn)
     ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)
     now, reason = turn.conversation.locked_at, outcome.get("error", {}).get("code", "")

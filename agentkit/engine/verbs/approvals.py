@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db.models import Q
+from django.utils.translation import gettext
 
 from agentkit import identity
 from agentkit.engine.locks import locked_turn
@@ -33,9 +34,9 @@ def _decide(
             raise ToolExecution.DoesNotExist(f"Tool execution {execution.pk} has been deleted.")
         execution = turn.tool_executions.get(pk=execution.pk)
         if not may_decide(by, execution):
-            raise NotAllowed("This user may not decide on this call.")
+            raise NotAllowed(gettext("This user may not decide on this call."))
         if not turn.tool_executions.awaiting_decision().filter(pk=execution.pk).exists():
-            raise Conflict("This call is not awaiting a decision: it has had one, has expired, or needs none.")
+            raise Conflict(gettext("This call is not awaiting a decision: it has had one, has expired, or needs none."))
         transition(execution, by, reason)
         turns.wake(turn)
     return execution

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.utils.translation import gettext
+
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
 from agentkit.exceptions import Conflict
@@ -13,7 +15,7 @@ def cancel(turn: Turn) -> Turn:
     """End a turn now, from any process. Raises `Conflict` if it has already ended."""
     with _locked_lead(turn) as lead:
         if lead.has_ended:
-            raise Conflict(f"The turn can't be cancelled: it is already {lead.status}.")
+            raise Conflict(gettext("The turn can't be cancelled: it is already {status}.").format(status=lead.status))
         turns.cancel(lead)
         return Turn.objects.get(pk=turn.pk)
 
@@ -22,13 +24,17 @@ def retry(turn: Turn) -> Turn:
     """Reopen a failed, stale or cancelled turn. Calls that have a result keep it."""
     with _locked_lead(turn) as lead:
         if not lead.has_ended or lead.status == Turn.Status.COMPLETED:
-            raise Conflict(f"Only a failed, stale or cancelled turn can be retried. This one is {lead.status}.")
+            raise Conflict(
+                gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.").format(
+                    status=lead.status
+                )
+            )
         if lead.parent_turn_id or lead.conversation.parent_id:
-            raise Conflict("A child turn can't be retried by itself.")
+            raise Conflict(gettext("A child turn can't be retried by itself."))
         if lead.conversation.is_of_group and lead.conversation.group_id is None:
-            raise Conflict("This conversation's group has been deleted.", code="group_deleted")
+            raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
         if lead.conversation.turns.filter(sequence__gt=lead.sequence).exclude(absorbed_by=lead).exists():
-            raise Conflict("Only the conversation's latest turn can be retried.")
+            raise Conflict(gettext("Only the conversation's latest turn can be retried."))
         turns.reopen(lead)
         return Turn.objects.get(pk=turn.pk)
 

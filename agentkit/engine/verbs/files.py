@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from django.core.files import File
 from django.core.files.base import ContentFile
+from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
@@ -38,9 +39,11 @@ class Upload:
 
 def read(sources: Sequence[Source]) -> list[Upload]:
     if not isinstance(sources, list | tuple):
-        raise InvalidInput("The files must be a list.", field="files")
+        raise InvalidInput(gettext("The files must be a list."), field="files")
     if len(sources) > settings.MAX_FILES:
-        raise InvalidInput(f"A turn takes at most {settings.MAX_FILES} files (MAX_FILES).", field="files")
+        raise InvalidInput(
+            gettext("A turn takes at most {limit} files (MAX_FILES).").format(limit=settings.MAX_FILES), field="files"
+        )
     return list(map(_read, sources))
 
 
@@ -49,24 +52,38 @@ def _read(source: Source) -> Upload:
         with open(source, "rb") as file:
             return _read(file)
     if not hasattr(source, "read"):
-        raise InvalidInput("A file must be a Path or an open file. Strings and URLs are never opened.", field="files")
+        raise InvalidInput(
+            gettext("A file must be a Path or an open file. Strings and URLs are never opened."), field="files"
+        )
     name = re.split(r"[/\\]", clean(str(getattr(source, "name", None) or "file")))[-1][-255:]
     with suppress(AttributeError, OSError):
         source.seek(0)
     data = source.read(settings.MAX_FILE_BYTES + 1)
     data = clean(data).encode() if isinstance(data, str) else data
     if not data:
-        raise InvalidInput(f"{name!r} is empty.", field="files")
+        raise InvalidInput(gettext("{name!r} is empty.").format(name=name), field="files")
     if len(data) > settings.MAX_FILE_BYTES:
-        raise InvalidInput(f"{name!r} is over {settings.MAX_FILE_BYTES} bytes (MAX_FILE_BYTES).", field="files")
+        raise InvalidInput(
+            gettext("{name!r} is over {limit} bytes (MAX_FILE_BYTES).").format(
+                name=name, limit=settings.MAX_FILE_BYTES
+            ),
+            field="files",
+        )
     for media_type, signature in _SIGNATURES.items():
         if re.match(signature, data, re.DOTALL):
             return Upload(name, media_type, data)
     text = decode(data)
     if text is None:
-        raise InvalidInput(f"{name!r} is not a PNG, JPEG, GIF, WebP, PDF or text file.", field="files")
+        raise InvalidInput(
+            gettext("{name!r} is not a PNG, JPEG, GIF, WebP, PDF or text file.").format(name=name), field="files"
+        )
     if len(text) > settings.MAX_INPUT_CHARS:
-        raise InvalidInput(f"{name!r} is over {settings.MAX_INPUT_CHARS} characters (MAX_INPUT_CHARS).", field="files")
+        raise InvalidInput(
+            gettext("{name!r} is over {limit} characters (MAX_INPUT_CHARS).").format(
+                name=name, limit=settings.MAX_INPUT_CHARS
+            ),
+            field="files",
+        )
     return Upload(name, "text/plain", text.encode())
 
 

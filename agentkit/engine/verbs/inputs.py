@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
 from agentkit.text import MAX_DEPTH, clean, dumps, jsonable
@@ -13,32 +15,43 @@ def text(value: object, field: str, limit: int, *, setting: str = "") -> str:
         raise InvalidInput(f"The {field} must be text, not a {type(value).__name__}.", field=field)
     if len(value) > limit:
         named = f" ({setting})" if setting else ""
-        raise InvalidInput(f"The {field} has {len(value)} characters. The limit is {limit}{named}.", field=field)
+        raise InvalidInput(
+            gettext("The {field} has {count} characters. The limit is {limit}{named}.").format(
+                field=field, count=len(value), limit=limit, named=named
+            ),
+            field=field,
+        )
     return clean(value)
 
 
 def message_text(value: object, field: str, *, may_be_blank: bool = False) -> str:
     checked = text(value, field, settings.MAX_INPUT_CHARS, setting="MAX_INPUT_CHARS")
     if not (checked.strip() or may_be_blank):
-        raise InvalidInput(f"The {field} is empty.", field=field)
+        raise InvalidInput(gettext("The {field} is empty.").format(field=field), field=field)
     return checked
 
 
 def model(value: object) -> str:
     checked = text(value, "model", 200)
     if checked and not all(checked.partition(":")):
-        raise InvalidInput(f'The model must be in the form "provider:name", not {checked!r}.', field="model")
+        raise InvalidInput(
+            gettext('The model must be in the form "provider:name", not {checked!r}.').format(checked=checked),
+            field="model",
+        )
     return checked
 
 
 def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
-        raise InvalidInput(f"The {field} must be an object.", field=field)
+        raise InvalidInput(gettext("The {field} must be an object.").format(field=field), field=field)
     try:
         data = dict(jsonable(value or {}, depth=MAX_DEPTH))
     except ValueError as error:
         raise InvalidInput(
-            f"The {field} must be JSON, at most {MAX_DEPTH} levels deep, but {error}.", field=field
+            gettext("The {field} must be JSON, at most {limit} levels deep, but {error}.").format(
+                field=field, limit=MAX_DEPTH, error=error
+            ),
+            field=field,
         ) from error
     text(dumps(data), field, settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
     return data

@@ -2,6 +2,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
+from django.utils.translation import gettext
+
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
 from agentkit.engine.locks import lock_conversation
@@ -39,10 +41,10 @@ def send(
     with file_input.stored(uploads) as attachments, db.atomic():
         locked = lock_conversation(conversation.pk)
         if locked.parent_id:
-            raise Conflict("A child's conversation takes turns only from its parent.")
+            raise Conflict(gettext("A child's conversation takes turns only from its parent."))
         if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):
             if earlier.request_digest != request:
-                raise IdempotencyMismatch("This idempotency key was already used for a different request.")
+                raise IdempotencyMismatch(gettext("This idempotency key was already used for a different request."))
             return earlier
         model = inputs.model(model) or locked.model
         if locked.is_of_group:
@@ -68,7 +70,7 @@ def send(
 
 def _group_of(conversation: Conversation) -> AgentGroup:
     if conversation.group is None:
-        raise Conflict("This conversation's group has been deleted.", code="group_deleted")
+        raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
     return conversation.group
 
 
@@ -76,11 +78,13 @@ def _make_way(conversation: Conversation, if_busy: IfBusy) -> None:
     if not (active := conversation.last_turn_sequence and conversation.turns.active().first()):
         return
     if if_busy == "reject":
-        raise Conflict(f"The conversation is busy with turn {active.pk}.", code="busy")
+        raise Conflict(gettext("The conversation is busy with turn {pk}.").format(pk=active.pk), code="busy")
     if if_busy == "interrupt":
         turns.cancel(active)
     elif conversation.turns.queued().count() >= settings.MAX_QUEUED_TURNS:
-        message = f"The conversation already has {settings.MAX_QUEUED_TURNS} turns queued (MAX_QUEUED_TURNS)."
+        message = gettext("The conversation already has {limit} turns queued (MAX_QUEUED_TURNS).").format(
+            limit=settings.MAX_QUEUED_TURNS
+        )
         raise LimitExceeded(message, code="queue_full")
 
 

@@ -1,3 +1,5 @@
+from django.utils.translation import gettext
+
 from agentkit.blocks import text_block
 from agentkit.engine.transitions import transcript
 from agentkit.exceptions import InvalidInput
@@ -16,7 +18,9 @@ class VoiceSleeptime(Sleeptime):
     def validate(self) -> None:
         super().validate()
         if self.settings["min_message_buffer_length"] >= self.settings["max_message_buffer_length"]:
-            raise InvalidInput("It must be below max_message_buffer_length.", field="min_message_buffer_length")
+            raise InvalidInput(
+                gettext("It must be below max_message_buffer_length."), field="min_message_buffer_length"
+            )
 
     def next(self, meeting: Meeting) -> Speak | Finish:
         if not (meeting.is_background or meeting.speeches):
