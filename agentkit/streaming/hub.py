@@ -14,7 +14,8 @@ from agentkit.streaming.feed import Feed
 from agentkit.streaming.state import TurnState
 
 POLL = 0.1
-POLL_WITH_REDIS = 2
+# Only a net for a lost poke, and with many watchers each poll is slow enough to hold up deltas.
+POLL_WITH_REDIS = 10
 
 
 class Hub(Background[Feed]):
