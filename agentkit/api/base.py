@@ -1,5 +1,6 @@
 """What every view shares. Each policy is stated here, so that no default of the project's can open or break it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,6 +90,12 @@ class View(GenericAPIView[Any]):
     @cached_property
     def access(self) -> Access:
         return Access(self.request)
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # Here rather than in the route, so that it gets the API's own 404, and a NUL reaches no query.
+        if not re.fullmatch(r"\w*", kwargs.get("id", ""), re.ASCII):
+            raise drf.NotFound
 
     def options(self, request: Any, *args: Any, **kwargs: Any) -> Response:
         return Response(status=204)

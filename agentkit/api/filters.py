@@ -1,13 +1,30 @@
+from datetime import UTC
 from typing import Any
 
+from django.core.exceptions import ValidationError
+from django_filters import fields
 from django_filters import rest_framework as filters
 
 from agentkit.models import Message, ToolExecution, Turn
 
 
+class _InUTC(fields.IsoDateTimeField):  # type: ignore[misc]
+    """Databases hold a narrower range of offsets and years than can be written."""
+
+    def clean(self, value: Any) -> Any:
+        moment = super().clean(value)
+        if moment and not 1000 <= moment.year <= 9000:
+            raise ValidationError(self.error_messages["invalid"], code="invalid")
+        return moment.astimezone(UTC) if moment and moment.tzinfo else moment
+
+
+class MomentFilter(filters.IsoDateTimeFilter):  # type: ignore[misc]
+    field_class = _InUTC
+
+
 class Filters(filters.FilterSet):  # type: ignore[misc]
-    created_after = filters.IsoDateTimeFilter("created_at", "gte")
-    created_before = filters.IsoDateTimeFilter("created_at", "lt")
+    created_after = MomentFilter("created_at", "gte")
+    created_before = MomentFilter("created_at", "lt")
 
 
 class ConversationFilters(Filters):

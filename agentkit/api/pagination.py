@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.db import DataError
 from django.db.models import Q
 from django.utils.translation import gettext
 from rest_framework import pagination
@@ -33,7 +34,7 @@ class NewestFirst(pagination.CursorPagination):
             return super().paginate_queryset(queryset, request, view)
         except InvalidInput:
             raise
-        except (ValidationError, ValueError, OverflowError):
+        except (ValidationError, ValueError, OverflowError, DataError):
             raise InvalidInput(gettext("The cursor is not one that this list gave."), field="cursor") from None
 
 

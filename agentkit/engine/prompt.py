@@ -33,9 +33,10 @@ def _withhold_rejected(history: Sequence[Message], turn: Turn) -> None:
     answered = {message.turn_id for message in history if message.role == Message.Role.ASSISTANT} | {turn.pk, None}
     if not (unanswered := {message.turn_id for message in history} - answered):
         return
-    errors = dict(Turn.objects.filter(pk__in=unanswered, error__isnull=False).values_list("pk", "error"))
+    failed = Turn.objects.filter(pk__in=unanswered).values_list("pk", "error")
+    codes: dict[str | None, str] = {pk: error["code"] for pk, error in failed if error}
     for message in history:
-        code = errors[message.turn_id]["code"] if message.turn_id in errors else None
+        code = codes.get(message.turn_id)
         if code == "content_filter" and message.kind == Message.Kind.TEXT:
             message.blocks = [text_block("[A message that the content filter blocked.]")]
         elif code == "bad_request":

@@ -41,7 +41,7 @@ def every_request(ids):
     body = {"id": ids["conversations"], "threadId": ids["conversations"], "runId": "r", "messages": []}
     for pattern in urls.urlpatterns:
         route = str(pattern.pattern)
-        path = "/api/" + route.replace("<slug:id>", ids.get(route.split("/")[0], ""))
+        path = "/api/" + route.replace("<str:id>", ids.get(route.split("/")[0], ""))
         for method in ("get", "post", "patch", "delete"):
             if hasattr(pattern.callback.cls, method):
                 yield method, path, None if method == "get" else body, "<" in route or route in ("ag-ui/", "ai-sdk/")
@@ -68,7 +68,7 @@ def test_every_route_as_anonymous_another_user_and_another_tenant(ids, owner):
 def test_the_schema_is_valid_complete_and_made_without_warnings(api, capsys):
     schema = api.get("/api/schema/").json()
     validate_schema(schema)
-    assert set(schema["paths"]) == {f"/api/{each.pattern}".replace("<slug:id>", "{id}") for each in urls.urlpatterns}
+    assert set(schema["paths"]) == {f"/api/{each.pattern}".replace("<str:id>", "{id}") for each in urls.urlpatterns}
     assert {"status", "cursor"} <= {each["name"] for each in schema["paths"]["/api/turns/"]["get"]["parameters"]}
     assert capsys.readouterr().err == ""
 
@@ -98,4 +98,6 @@ def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(ids, owner, tmp_p
         command = [sys.executable, "-m", "schemathesis.cli", "run", address, *options.split(), *skipped.split()]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         server.shutdown()
-    assert (result.returncode, "Tested:" in result.stdout) == (0, True), result.stdout[-8000:] + result.stderr
+    assert (result.returncode, "Tested:" in result.stdout) == (0, True), (
+        result.stdout.partition("FAILURES")[2][:8000] + result.stderr
+    )

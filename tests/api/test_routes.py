@@ -101,7 +101,16 @@ def test_lists_are_filtered_and_paged(api, chat, owner):
 
 
 @pytest.mark.parametrize(
-    "query", ["status=nope", "limit=201", "limit=²", "cursor=cD14", "created_after=x", "agent=%00"]
+    "query",
+    [
+        "status=nope",
+        "limit=201",
+        "limit=²",
+        "cursor=cD14",
+        "created_after=x",
+        "created_before=0001-01-01T00:00%2B19:31",
+        "agent=%00",
+    ],
 )
 def test_a_bad_query_names_its_field(api, query):
     response = api.get(f"/api/turns/?{query}")
@@ -125,6 +134,11 @@ def test_a_bad_query_names_its_field(api, query):
 def test_a_bad_body_is_refused_with_its_cause(api, chat, body, status, named):
     response = api.post(f"/api/conversations/{chat.pk}/turns/", body, content_type="application/json")
     assert (response.status_code, named in response.text, chat.turns.count()) == (status, True, 0)
+
+
+def test_an_odd_offset_or_id_is_no_server_error(api, chat):
+    assert ids(api.get("/api/conversations/?created_after=2001-01-01T00:00%2B19:31")) == [chat.pk]
+    assert [api.get(f"/api/turns/{odd}/").json()["code"] for odd in ("%00", "é")] == ["not_found"] * 2
 
 
 def test_metadata_is_limited_in_size_and_depth(api):
