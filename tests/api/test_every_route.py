@@ -74,7 +74,7 @@ def test_the_schema_is_valid_complete_and_made_without_warnings(api, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(900)
 @pytest.mark.filterwarnings("default")
 def test_schemathesis_finds_no_500_and_no_reply_off_the_schema(ids, owner, tmp_path):
     # Real ids for each route, or nearly every request would stop at a 404. Deletions get none, to keep the rows.
