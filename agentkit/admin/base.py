@@ -72,6 +72,14 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         url = reverse(f"admin:agentkit_{model_name}_change", args=[pk], current_app=self.admin_site.name)
         return format_html('<a href="{}">{}</a>', url, pk)
 
+    @admin.display(description=_("turn"))
+    def its_turn(self, row: Any) -> str:
+        return self.link("turn", row.turn_id)
+
+    @admin.display(description=_("conversation"))
+    def its_conversation(self, row: Any) -> str:
+        return self.link("conversation", row.conversation_id)
+
     @admin.display(description=_("status"))
     def status_badge(self, row: Any) -> str:
         return format_html('<span class="ak-status ak-{}">{}</span>', row.status, row.get_status_display())

@@ -22,11 +22,3 @@ class MessageAdmin(ReadOnlyAdmin):
     @admin.display(description=_("text"))
     def excerpt(self, message: Message) -> str:
         return message.text[:80] or ", ".join(call["name"][:64] for call in calls_of(message.content))
-
-    @admin.display(description=_("turn"))
-    def its_turn(self, message: Message) -> str:
-        return self.link("turn", message.turn_id)
-
-    @admin.display(description=_("conversation"))
-    def its_conversation(self, message: Message) -> str:
-        return self.link("conversation", message.conversation_id)

@@ -27,10 +27,6 @@ class ModelCallAdmin(ReadOnlyAdmin):
     its_error = preformatted("error", _("error"))
     its_error_detail = preformatted("error_detail", _("error detail"))
 
-    @admin.display(description=_("turn"))
-    def its_turn(self, call: ModelCall) -> str:
-        return self.link("turn", call.turn_id)
-
     def details(self, request: HttpRequest, row: ModelCall) -> dict[str, Any]:
         # Seeing what was spent is not leave to read what was said.
         may_read = any(request.user.has_perm(f"agentkit.view_{name}") for name in ("conversation", "message"))

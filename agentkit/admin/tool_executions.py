@@ -26,7 +26,3 @@ class ToolExecutionAdmin(ReadOnlyAdmin):
     @admin.display(description=_("late outcome"))
     def has_late_outcome(self, execution: ToolExecution) -> str:
         return str(execution.late_outcome["status"]) if execution.late_outcome else "-"
-
-    @admin.display(description=_("turn"))
-    def its_turn(self, execution: ToolExecution) -> str:
-        return self.link("turn", execution.turn_id)

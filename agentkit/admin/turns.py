@@ -39,10 +39,6 @@ class TurnAdmin(ReadOnlyAdmin):
     def excerpt(self, turn: Turn) -> str:
         return turn.input[:60]
 
-    @admin.display(description=_("conversation"))
-    def its_conversation(self, turn: Turn) -> str:
-        return self.link("conversation", turn.conversation_id)
-
     @admin.display(description=_("note"))
     def note(self, turn: Turn) -> str:
         if turn.status == Turn.Status.PENDING and not turn.started_at:
