@@ -3,19 +3,16 @@
 These are signal receivers because nothing else is called inside the transaction of every such cascade.
 """
 
+from contextlib import suppress
 from typing import Any
 
-from agentkit.engine.locks import lock_conversation
+from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import turns
 from agentkit.models import Attachment, Conversation, GroupState, ModelCall, db
 
 
 def empty_conversation(instance: Conversation, **_: Any) -> None:
-    with db.atomic():
-        try:
-            conversation = lock_conversation(instance.pk)
-        except Conversation.DoesNotExist:
-            return
+    with suppress(Conversation.DoesNotExist), locked_conversation(instance.pk) as conversation:
         # Newest first, so that ending one promotes no other.
         for turn in conversation.turns.unended().filter(absorbed_by=None).order_by("-sequence"):
             turns.cancel(turn)

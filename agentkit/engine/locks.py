@@ -42,10 +42,13 @@ _ROOT = Prepared(Conversation, lambda pk: _root_of(Conversation.objects.filter(p
 _FOR_TURN = {skip: _for_turn(skip=skip) for skip in (False, True)}
 
 
-def lock_conversation(conversation_id: str) -> Conversation:
-    for root in _ROOT.instances(conversation_id):
-        return _beneath(root, conversation_id)
-    raise Conversation.DoesNotExist(f"Conversation {conversation_id} has been deleted.")
+@contextmanager
+def locked_conversation(conversation_id: str) -> Iterator[Conversation]:
+    """A transaction that holds a conversation."""
+    with db.atomic(_ROOT(conversation_id)) as (roots,):
+        if not roots:
+            raise Conversation.DoesNotExist(f"Conversation {conversation_id} has been deleted.")
+        yield _beneath(roots[0], conversation_id)
 
 
 def _beneath(root: Conversation, conversation_id: str) -> Conversation:
@@ -57,12 +60,10 @@ def _beneath(root: Conversation, conversation_id: str) -> Conversation:
 @contextmanager
 def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | None]:
     """A transaction that holds a turn and its conversation. None if it was deleted, or is being skipped."""
-    lock_root, lock_turn = _FOR_TURN[skip_locked]
-    with db.atomic():
-        turn = None
-        for root in lock_root.instances(turn_id):
-            for turn in lock_turn.instances(turn_id):
-                turn.conversation = _beneath(root, turn.conversation_id)
+    with db.atomic(*(lock(turn_id) for lock in _FOR_TURN[skip_locked])) as (roots, turns):
+        turn = turns[0] if roots and turns else None
+        if turn:
+            turn.conversation = _beneath(roots[0], turn.conversation_id)
         yield turn
 
 

@@ -5,24 +5,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from agentkit.blocks import Block, calls_of, text_block
 from agentkit.engine import summaries
 from agentkit.models import Attachment, Message, ModelCall, Snapshot, Turn
+from agentkit.models.prepared import Prepared
 from agentkit.providers import PromptMessage, Request, json_actions
 from agentkit.text import dumps
 
 
-def history_of(turn: Turn, through: int | None = None) -> list[Message]:
+def _visible(conversation_id: str, turn_id: str, context: int, through: int) -> QuerySet[Message]:
+    rows = Message.objects.filter(conversation=conversation_id, sequence__lte=through)
+    return rows.filter(Q(sequence__lte=context) | Q(turn=turn_id))
+
+
+_VISIBLE = Prepared(Message, _visible)
+
+
+def history_of(turn: Turn, through: int = 2**31 - 1) -> list[Message]:
     """What a turn sees: what came before it and its own messages, less those that a summary stands for."""
-    visible = Q(sequence__lte=turn.context_message_sequence or 0) | Q(turn=turn)
-    rows = Message.objects.filter(visible, conversation=turn.conversation_id)
-    if through is not None:
-        rows = rows.filter(sequence__lte=through)
-    if turn.conversation.has_summaries and (summary := rows.filter(kind=Message.Kind.SUMMARY).last()):
-        rows = rows.filter(summaries.uncovered(summary, turn))
-    history = list(rows)
+    bounds = (turn.conversation_id, turn.pk, turn.context_message_sequence or 0, through)
+    if turn.conversation.has_summaries and (summary := _visible(*bounds).filter(kind=Message.Kind.SUMMARY).last()):
+        history = list(_visible(*bounds).filter(summaries.uncovered(summary, turn)))
+    else:
+        history = _VISIBLE(*bounds).fetch()
     if turn.sequence > 1:
         _withhold_rejected(history, turn)
     return history

@@ -1,7 +1,8 @@
 """The start of a turn's prompt, fixed when the turn first runs."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.context import ToolContext
@@ -10,19 +11,20 @@ from agentkit.models.prepared import Prepared
 from agentkit.text import clean, dumps
 
 _FIELDS = ("instructions", "notes", "tools", "tool_calling")
-_BY_DIGEST = Prepared(Snapshot, lambda pk, digest: Snapshot.objects.filter(conversation=pk, digest=digest))
+_STORED = Prepared(Snapshot, lambda pk: Snapshot.objects.filter(conversation=pk).values_list("digest", "pk"))
 
 
-def draft(agent: Agent, context: ToolContext) -> Snapshot:
+def draft(agent: Agent, read_context: Callable[[], ToolContext]) -> Snapshot:
     """Calls the project's own code, so it is done outside any transaction."""
+    context = cache(read_context)  # many agents need none
     instructions = [
-        agent.instructions(context) if callable(agent.instructions) else agent.instructions,
-        *(toolkit.instructions(context) for toolkit in agent.all_toolkits),
+        agent.instructions(context()) if callable(agent.instructions) else agent.instructions,
+        *(toolkit.instructions(context()) for toolkit in agent.all_toolkits),
         agent.output_type and agent.output_type.instructions,
     ]
     return Snapshot(
         instructions=_joined(instructions),
-        notes=_joined(toolkit.notes(context) for toolkit in agent.all_toolkits),
+        notes=_joined(toolkit.notes(context()) for toolkit in agent.all_toolkits),
         tools=[tool.spec() for tool in agent.all_tools.values() if not tool.locked],
         tool_calling=agent.tool_calling,
     )
@@ -48,12 +50,19 @@ def with_unlocked(snapshot: Snapshot, agent: Agent, history: Sequence[Message]) 
     return Snapshot(**{name: getattr(snapshot, name) for name in _FIELDS} | {"tools": [*snapshot.tools, *added]})
 
 
-def store(snapshot: Snapshot, conversation: Conversation) -> Snapshot:
+def ids_by_digest(conversation: Conversation) -> dict[str, str]:
+    return dict(_STORED(conversation.pk).fetch())
+
+
+def store(snapshot: Snapshot, conversation: Conversation, stored: dict[str, str]) -> Snapshot:
+    """`stored` is from `ids_by_digest`. Only the active turn's worker adds to them, so there is no race to lose."""
     if not snapshot._state.adding:
         return snapshot
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     digest = hashlib.sha256(dumps(fields).encode()).hexdigest()
-    # Under the conversation's lock, so there is no race to lose.
-    for stored in _BY_DIGEST.instances(conversation.pk, digest):
-        return stored
-    return Snapshot(conversation=conversation, digest=digest, **fields).insert()
+    snapshot = Snapshot(conversation=conversation, digest=digest, **fields)
+    if digest in stored:
+        snapshot.pk, snapshot._state.adding = stored[digest], False
+    else:
+        stored[digest] = snapshot.insert().pk
+    return snapshot

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import models, router
 from django.utils import timezone
 
-from agentkit.models import writes
+from agentkit.models import batch
 
 M = TypeVar("M", bound=models.Model, covariant=True)
 
@@ -48,7 +48,7 @@ class Row(models.Model):
         return str(self.pk)
 
     def insert(self) -> Self:
-        writes.store(self, None)
+        batch.store(self, None)
         return self
 
 
@@ -67,4 +67,4 @@ class ChangingRow(Row):
         values["updated_at"] = timezone.now()
         for name, value in values.items():
             setattr(self, name, value)
-        writes.store(self, values)
+        batch.store(self, values)

@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 from django.db import Error, InterfaceError, OperationalError, connections, router, transaction
 
 from agentkit.conf import settings
-from agentkit.models import Turn, writes
-from agentkit.models.prepared import Prepared, Statement, run
+from agentkit.models import Turn
+from agentkit.models.batch import Batch
+from agentkit.models.prepared import Read
+from agentkit.models.statements import Statement
 
 T = TypeVar("T")
-Read = tuple[Prepared[Any], Sequence[str]]
 logger = logging.getLogger(__name__)
 
 TRIES = 6
@@ -28,48 +29,77 @@ def connection() -> Any:
 
 
 @contextmanager
-def atomic(*reads: Read) -> Iterator[list[list[Any]]]:
+def atomic(*reads: Read[Any]) -> Iterator[list[list[Any]]]:
     """Yields the rows of `reads`, which share the round trip that sets the transaction up."""
     current = connection()
-    if current.in_atomic_block:
-        # Someone else's transaction: its timeouts are theirs to choose.
-        with transaction.atomic(current.alias), writes.batched(current):
-            yield _open(current, [], reads)
+    if (batch := Batch.of(current)) and batch.takes_in_blocks:
+        yield batch.send([read.statement(current) for read in reads]) if reads else []
         return
+
+    def begin() -> tuple[ExitStack, list[list[Any]]]:
+        with ExitStack() as stack:
+            rows = _enter(stack, current).send([read.statement(current) for read in reads])
+            return stack.pop_all(), rows
+
     try:
-        begun, rows = _begin(current, reads)
+        begun, rows = begin()
     except Error as error:
         # Nothing has been done yet, so a connection that died while idle can simply be replaced.
-        if not is_transient(error):
+        if not is_transient(error) or current.in_atomic_block:
             raise
         discard_if_broken()
-        begun, rows = _begin(current, reads)
-    with begun, writes.batched(current):
+        begun, rows = begin()
+    with begun:
         yield rows
 
 
-def _begin(current: Any, reads: Sequence[Read]) -> tuple[ExitStack, list[list[Any]]]:
-    idle_limit, setup = max(settings.STALE_AFTER, 1), []
+@contextmanager
+def all_or_nothing() -> Iterator[None]:
+    """A transaction in which no error is caught, so that the `atomic` blocks inside it need no savepoints."""
+    with atomic():
+        _batch().takes_in_blocks = True
+        yield
+
+
+@contextmanager
+def assuming(*premises: Read[Any]) -> Iterator[None]:
+    """A transaction that takes it on trust that these locking queries will each find a row.
+
+    They are asked before anything else is sent, and `Outdated` is raised if one doesn't. So a transaction that only
+    writes needs no answer until its end, and on PostgreSQL it is one statement. It can't be inside another.
+    """
     with ExitStack() as stack:
-        if current.vendor == "mysql":
-            _execute(current, f"SET @agentkit_wait = @@wait_timeout, SESSION wait_timeout = {math.ceil(idle_limit)}")
-            stack.callback(_restore_wait_timeout, current)
-        stack.enter_context(transaction.atomic(current.alias))
-        if current.vendor == "mysql":
-            # Before the other callbacks, which may be slow enough to run into the short timeout.
-            transaction.on_commit(lambda: _restore_wait_timeout(current), using=current.alias)
-        elif current.vendor == "postgresql":
-            setup = [Statement(f"SET LOCAL idle_in_transaction_session_timeout = {math.ceil(idle_limit * 1000)}")]
-        rows = _open(current, setup, reads)
-        return stack.pop_all(), rows
+        _enter(stack, connection(), premises)
+        yield
 
 
-def _open(current: Any, setup: list[Statement], reads: Sequence[Read]) -> list[list[Any]]:
-    if current.vendor == "sqlite":
+def read_last(read: Read[T]) -> list[T]:
+    """A list that gets the row, if there is one, as this transaction ends. That costs no round trip."""
+    return _batch().read_last(read.statement(connection()))
+
+
+def _batch() -> Batch:
+    batch = Batch.of(connection())
+    assert batch, "only for use inside one of these transactions"
+    return batch
+
+
+def _enter(stack: ExitStack, current: Any, premises: Sequence[Read[Any]] = ()) -> Batch:
+    # The timeouts of someone else's transaction are theirs to choose.
+    is_ours, idle_limit, setup = not current.in_atomic_block, max(settings.STALE_AFTER, 1), []
+    if is_ours and current.vendor == "mysql":
+        _execute(current, f"SET @agentkit_wait = @@wait_timeout, SESSION wait_timeout = {math.ceil(idle_limit)}")
+        stack.callback(_restore_wait_timeout, current)
+    stack.enter_context(transaction.atomic(current.alias, durable=bool(premises)))
+    if is_ours and current.vendor == "mysql":
+        # Before the other callbacks, which may be slow enough to run into the short timeout.
+        transaction.on_commit(lambda: _restore_wait_timeout(current), using=current.alias)
+    elif is_ours and current.vendor == "postgresql":
+        setup = [Statement(f"SET LOCAL idle_in_transaction_session_timeout = {math.ceil(idle_limit * 1000)}")]
+    elif current.vendor == "sqlite":
         # SQLite waits for its one lock only if a transaction starts by writing. After a read it fails at once.
         setup = [Statement(f"UPDATE {Turn._meta.db_table} SET claim = claim WHERE 0")]
-    statements = [*setup, *(query.statement(current, *arguments) for query, arguments in reads)]
-    return run(current, statements)[len(setup) :] if statements else []
+    return stack.enter_context(Batch(current, setup, [each.statement(current) for each in premises]).collecting())
 
 
 def _restore_wait_timeout(current: Any) -> None:

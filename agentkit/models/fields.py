@@ -29,6 +29,16 @@ class IdField(CharField):
     def generate(self) -> str:
         return ids.new_id(self.prefix)
 
+    def db_type(self, connection: Any) -> str | None:
+        # Spelt "varchar", every index on an id or a key to one would get a twin for LIKE, which nothing uses.
+        return f"character varying({ids.LENGTH})" if connection.vendor == "postgresql" else super().db_type(connection)
+
+    def db_parameters(self, connection: Any) -> Any:
+        parameters: Any = super().db_parameters(connection)
+        if connection.vendor == "postgresql":
+            parameters["collation"] = "C"  # bytes compare faster than a language's letters
+        return parameters
+
     def deconstruct(self) -> Any:
         name, path, _, _ = super().deconstruct()
         return name, path, [self.prefix], {}

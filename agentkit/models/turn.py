@@ -90,6 +90,7 @@ class Turn(ChangingRow):
     )
     root_turn = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
     absorbed_by = models.ForeignKey("self", models.CASCADE, "absorbed", null=True, blank=True)
+    has_children = models.BooleanField(default=False)  # so that most turns end without looking for any
 
     context_message_sequence = models.PositiveIntegerField(null=True, blank=True)
     snapshot = models.ForeignKey("Snapshot", models.SET_NULL, "turns", null=True, blank=True)

@@ -1,13 +1,17 @@
 """One request to a model, from the connection to the finished reply."""
 
+import base64
 import itertools
 import json
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
 import httpx
+from pydantic_core import to_json
 
 from agentkit.blocks import calls_of
 from agentkit.conf import settings
@@ -19,6 +23,7 @@ from agentkit.providers.types import Provider, Reply, Request
 from agentkit.text import clean, dumps, jsonable
 
 CONNECT_TIMEOUT = 10
+_HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "agentkit"}
 
 
 class Exchange:
@@ -75,17 +80,13 @@ class Exchange:
                 line.cut()
 
     def _post(self, line: pool.Line, request: Request, seconds: float) -> None:
-        base = httpx.URL(self._provider.base_url)
         patience = max(min(self._provider.timeout, seconds), 0.001)
         deadline = time.monotonic() + seconds
-        with line.client.stream(
-            "POST",
-            base.copy_with(path=base.path.rstrip("/") + self._protocol.path),
-            content=dumps(self._protocol.render_request(request)).encode("utf-8", "replace"),
-            headers={"Content-Type": "application/json", **self._protocol.render_headers(), **self._provider.headers},
-            timeout=httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience)),
-            extensions={"trace": line.trace},
-        ) as response:
+        url = _url(self._provider.base_url, self._protocol.path)
+        headers = _HEADERS | self._protocol.render_headers() | _sign_in(url) | dict(self._provider.headers)
+        body = _encoded(self._protocol.render_request(request))
+        timeout = httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience))
+        with closing(line.post(url, headers, body, timeout)) as response:
             chunks = _limited(response.iter_bytes(), deadline)
             if not response.is_success:
                 raise errors.parse_error(response.status_code, _text(chunks), response.headers)
@@ -149,6 +150,27 @@ class Exchange:
         return ModelError(
             clean(words[:4000]), code=error.code, transient=error.transient, retry_after=error.retry_after
         )
+
+
+@lru_cache
+def _url(base_url: str, path: str) -> httpx.URL:
+    base = httpx.URL(base_url)
+    return base.copy_with(path=base.path.rstrip("/") + path)
+
+
+def _sign_in(url: httpx.URL) -> dict[str, str]:
+    """For a server behind a password, as in https://name:password@host/v1."""
+    if not url.userinfo:
+        return {}
+    return {"Authorization": f"Basic {base64.b64encode(f'{url.username}:{url.password}'.encode()).decode()}"}
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
+    """The whole history is encoded again for each request, and this is several times faster than `json`."""
+    try:
+        return to_json(body)
+    except ValueError:  # a lone surrogate
+        return dumps(body).encode("utf-8", "replace")
 
 
 def _limited(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from agentkit.blocks import Block, File, ToolCall, ToolResult, calls_of, text_block, text_of
@@ -14,25 +15,36 @@ from agentkit.text import dumps, parse_object
 T = TypeVar("T")
 
 
-def _normalise(messages: Sequence[PromptMessage], provider: Provider) -> Iterator[PromptMessage]:
-    """Valid and unique call ids, valid names and arguments, and no message that is empty."""
-    used: set[str] = set()
-    previous = PromptMessage("user", [])
-    for original in messages:
-        if "normal" not in original.memo:
-            original.memo["normal"] = _normal(original, previous, provider, used)
-        message, call_ids = original.memo["normal"]
-        if message is None:
-            continue
-        used.update(call_ids)
-        if (previous.role, message.role) == ("tool", "user") and "no-user-after-tool" in provider.quirks:
-            yield PromptMessage("assistant", [text_block("OK.")])
-        yield (previous := message)
+@dataclass
+class _Progress:
+    """How far rendering has come. It is kept on the last message, and the next request goes on from there."""
+
+    items: list[Any] = field(default_factory=list)
+    call_ids: set[str] = field(default_factory=set)
+    previous: PromptMessage = field(default_factory=lambda: PromptMessage("user", []))
 
 
-def _normal(
-    message: PromptMessage, previous: PromptMessage, provider: Provider, used: set[str]
-) -> tuple[PromptMessage | None, list[str]]:
+def rendered(
+    messages: Sequence[PromptMessage], provider: Provider, render: Callable[[PromptMessage], Iterable[T]]
+) -> list[T]:
+    """Each message is rendered once, however many requests it is in, so the results must not be changed."""
+    done = next((count for count in range(len(messages), 0, -1) if "progress" in messages[count - 1].memo), 0)
+    progress: _Progress = messages[done - 1].memo.pop("progress") if done else _Progress()
+    for original in messages[done:]:
+        message = _normal(original, progress.previous, provider, progress.call_ids)
+        if all(block["type"] == "reasoning" for block in message.blocks):
+            continue  # an empty message would be refused
+        if (progress.previous.role, message.role) == ("tool", "user") and "no-user-after-tool" in provider.quirks:
+            progress.items += render(PromptMessage("assistant", [text_block("OK.")]))
+        progress.items += render(message)
+        progress.previous = message
+    if messages:
+        messages[-1].memo["progress"] = progress
+    return list(progress.items)
+
+
+def _normal(message: PromptMessage, previous: PromptMessage, provider: Provider, used: set[str]) -> PromptMessage:
+    """Valid and unique call ids, valid names and arguments, and no blank text."""
     blocks: list[Block]
     if message.role == "tool":
         results = [block for block in message.blocks if block["type"] == "tool_result"]
@@ -41,20 +53,7 @@ def _normal(
         valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
         blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    is_empty = all(block["type"] == "reasoning" for block in blocks)
-    return None if is_empty else PromptMessage(message.role, blocks), [call["id"] for call in calls_of(blocks)]
-
-
-def rendered(
-    messages: Sequence[PromptMessage], provider: Provider, render: Callable[[PromptMessage], Iterable[T]]
-) -> list[T]:
-    """Each message is rendered once, however many requests it is in, so the results must not be changed."""
-    items: list[T] = []
-    for message in _normalise(messages, provider):
-        if "wire" not in message.memo:
-            message.memo["wire"] = list(render(message))
-        items += message.memo["wire"]
-    return items
+    return PromptMessage(message.role, blocks)
 
 
 def _call(call: ToolCall, valid: str, used: set[str]) -> ToolCall:

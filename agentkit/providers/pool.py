@@ -1,7 +1,8 @@
 """Kept-alive connections to providers, which another thread can cut.
 
-Each request borrows a whole httpx client. A shared one would not say which socket a request is waiting on,
-and cutting that socket is the only way to end a blocked read.
+Each request borrows a whole httpx transport. A shared one would not say which socket a request is waiting on,
+and cutting that socket is the only way to end a blocked read. There is no client above it, so no cookie is kept
+from one tenant for the next, and no redirect is followed with a key.
 """
 
 import atexit
@@ -10,11 +11,11 @@ import socket
 import ssl
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -22,13 +23,21 @@ MAX_IDLE = 64
 
 
 class Line:
-    def __init__(self) -> None:
-        # No cookies: a line serves many tenants.
-        self.client = httpx.Client(verify=_tls(), cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
+    def __init__(self, base_url: str) -> None:
+        self._transport = httpx.HTTPTransport(verify=_tls(), proxy=_proxy_for(base_url))
         self.was_cut = False
         self._socket: socket.socket | None = None
 
-    def trace(self, event: str, info: dict[str, Any]) -> None:
+    def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes, timeout: httpx.Timeout) -> httpx.Response:
+        """The body is left to be read, and the caller closes the response."""
+        extensions = {"timeout": timeout.as_dict(), "trace": self._trace}
+        request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)
+        return self._transport.handle_request(request)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = info["return_value"].get_extra_info("socket")
             if self.was_cut:
@@ -39,6 +48,15 @@ class Line:
         if self._socket is not None:
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, which isn't thread-safe
+
+
+def _proxy_for(base_url: str) -> str | None:
+    """From HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY."""
+    url, proxies = httpx.URL(base_url), getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache
@@ -54,7 +72,7 @@ _lock = threading.Lock()
 def borrow(base_url: str) -> Iterator[Line]:
     with _lock:
         line = _idle[base_url].pop() if _idle[base_url] else None
-    line = line or Line()
+    line = line or Line(base_url)
     try:
         yield line
     finally:
@@ -62,14 +80,14 @@ def borrow(base_url: str) -> Iterator[Line]:
             if keep := not line.was_cut and len(_idle[base_url]) < MAX_IDLE:
                 _idle[base_url].append(line)
         if not keep:
-            line.client.close()
+            line.close()
 
 
 @atexit.register
 def _close_idle() -> None:
     for lines in _idle.values():
         for line in lines:
-            line.client.close()
+            line.close()
 
 
 def _forget_inherited() -> None:

@@ -5,6 +5,7 @@ Its times are `time.monotonic()`, which all of a machine's processes share.
 
 import asyncio
 import json
+import re
 import threading
 import time
 from collections import defaultdict
@@ -47,26 +48,27 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) 
         while True:
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
             body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-            await _reply(time.monotonic(), json.loads(body), writer)
+            await _reply(time.monotonic(), body, writer)
             await writer.drain()
     writer.close()
 
 
-async def _reply(at: float, request: dict[str, Any], writer: asyncio.StreamWriter) -> None:
-    script = Script.parse(next(each["content"] for each in request["messages"] if each["role"] == "user"))
+async def _reply(at: float, body: bytes, writer: asyncio.StreamWriter) -> None:
+    # Parsing the whole history each time would charge every contender for the model's work.
+    script, streams = Script.parse(_find(rb'"(key=[^"]*)"', body)), bool(re.search(rb'"stream": ?true', body))
     with _arrived:
-        _requests[script.key].append({"at": at, "stream": bool(request.get("stream"))})
+        _requests[script.key].append({"at": at, "stream": streams})
         _arrived.notify_all()
     if script.held:
         await _gates[script.key].wait()
     if script.delay_ms:
         await asyncio.sleep(script.delay_ms / 1000)
 
-    results = [each["content"] for each in request["messages"] if each["role"] == "tool"]
-    message = _message(script, results, request["tools"][0]["function"]["name"])
+    done = body.count(b'"tool_call_id"')
+    message = _answer(body) if done >= script.steps else _call(script, done + 1, _find(rb'"(double\w*)"', body))
     finish = "tool_calls" if "tool_calls" in message else "stop"
-    envelope = {"id": f"chatcmpl-{script.key}-{len(results)}", "created": int(time.time()), "model": request["model"]}
-    if not request.get("stream"):
+    envelope = {"id": f"chatcmpl-{script.key}-{done}", "created": int(time.time()), "model": "bench"}
+    if not streams:
         choice = {"index": 0, "message": message, "finish_reason": finish}
         body = json.dumps({**envelope, "object": "chat.completion", "choices": [choice], "usage": USAGE}).encode()
         writer.write(
@@ -84,10 +86,18 @@ async def _reply(at: float, request: dict[str, Any], writer: asyncio.StreamWrite
     writer.write(chunk({"delta": {}, "finish_reason": finish}, usage=USAGE) + _event("[DONE]") + b"0\r\n\r\n")
 
 
-def _message(script: Script, results: list[str], tool: str) -> dict[str, Any]:
-    if len(results) >= script.steps:
-        return {"role": "assistant", "content": f"total {sum(int(result.split()[0]) for result in results)}"}
-    number = len(results) + 1
+def _find(pattern: bytes, body: bytes) -> str:
+    found = re.search(pattern, body)
+    assert found, f"no {pattern!r} in the request"
+    return found[1].decode()
+
+
+def _answer(body: bytes) -> dict[str, Any]:
+    results = [each["content"] for each in json.loads(body)["messages"] if each["role"] == "tool"]
+    return {"role": "assistant", "content": f"total {sum(int(result.split()[0]) for result in results)}"}
+
+
+def _call(script: Script, number: int, tool: str) -> dict[str, Any]:
     function = {"name": tool, "arguments": json.dumps({"number": number})}
     call = {"id": f"call_{script.key}_{number}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}

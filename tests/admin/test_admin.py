@@ -103,7 +103,7 @@ def test_a_turn_that_no_worker_claimed_says_so_and_why(root, chat):
 def test_the_timeline_shows_calls_tools_waits_and_recoveries(root, model, owner, staff):
     model.will(call("refund"))
     turn = agentkit.send(agentkit.start("worker", owner=owner), "hi")
-    with at_commit(3, "crash-after"):
+    with at_commit(2, "crash-after"):
         drain()
     recover()
     agentkit.approve(turn.tool_executions.get(), by=staff)

@@ -19,14 +19,9 @@ def test_a_step_takes_two_commits_and_the_same_queries_at_the_hundredth_as_at_th
 
     first, last = ([query["sql"].split()[0] for query in queries[a:b]] for a, b in (marks[:2], marks[-2:]))
     assert first == last
-    assert (first[0] in ("BEGIN", "SET"), first.count("COMMIT"), first.count("SELECT")) == (
-        True,
-        2,
-        1 if connection.vendor == "postgresql" else 5,
-    )
-    assert (
-        first.count("INSERT") + first.count("UPDATE") == {"postgresql": 2, "mysql": 9, "sqlite": 11}[connection.vendor]
-    )
+    counts = [first.count(word) for word in ("COMMIT", "WITH", "SELECT", "INSERT", "UPDATE")]
+    expected = {"postgresql": [2, 2, 0, 0, 0], "mysql": [2, 0, 5, 4, 5], "sqlite": [2, 0, 5, 4, 7]}
+    assert counts == expected[connection.vendor]
 
 
 def test_an_api_list_takes_the_same_queries_however_many_rows(api, chat, agent, model, owner):

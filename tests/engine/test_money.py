@@ -112,7 +112,7 @@ def test_a_cap_added_later_counts_what_the_period_has_already_cost(agent, config
 
 def test_a_dead_workers_reservation_is_released(capped, chat):
     turn = agentkit.send(chat, "hi")
-    with at_commit(3, "crash-after"):
+    with at_commit(2, "crash-after"):
         drain()
     assert counter() == (0, Decimal("0.6"))
     recover()

@@ -35,7 +35,7 @@ def crash():
 def orphan(chat):
     """A running turn whose worker died in its first model call."""
     turn = agentkit.send(chat, "hi")
-    with at_commit(3, "crash-after"):
+    with at_commit(2, "crash-after"):
         drain()
     assert turn.model_calls.get().status == "running"
     return turn

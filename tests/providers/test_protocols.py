@@ -94,7 +94,7 @@ def test_reasoning_survives_a_crash_and_goes_back_only_to_its_provider(first, se
     agent(echo)
     model.will(Reply(calls=[call("echo")], reasoning="THOUGHT"))
     agentkit.send(chat, "hi", model=f"{first}:m")
-    with at_commit(4, "crash-after") as crashed:
+    with at_commit(3, "crash-after") as crashed:
         drain()
     recover()
     assert crashed

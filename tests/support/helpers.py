@@ -108,19 +108,30 @@ def at_commit(number, fault):
 
     Faults: crash-before, crash-after, and the same two for a connection that drops: drop-before, drop-after.
     """
-    real, numbers, happened = connection.commit, count(1), []
+    real, commits, happened = connection.commit, [], []
 
-    def commit():
-        if next(numbers) != number:
-            return real()
+    def fail():
         happened.append(fault)
-        real() if fault.endswith("after") else connection.rollback()
         connection.run_on_commit = []
         raise Crash if fault.startswith("crash") else OperationalError("the connection dropped")
 
+    def commit():
+        commits.append(None)
+        if happened or len(commits) != number:
+            return real()
+        real() if fault.endswith("after") else connection.rollback()
+        return fail()
+
+    def statement(execute, sql, *args):
+        is_whole_transaction = sql.startswith("WITH premises")
+        if is_whole_transaction and not happened and len(commits) + 1 == number and fault.endswith("before"):
+            fail()
+        return execute(sql, *args)
+
     connection.commit = commit
     try:
-        yield happened
+        with connection.execute_wrapper(statement):
+            yield happened
     except Crash:
         pass
     finally:
@@ -172,5 +183,5 @@ def at_every_commit(begin, fault):
         assert_sound()
         yield fresh(turn)
         if not happened:
-            assert number > 5
+            assert number > 4
             return

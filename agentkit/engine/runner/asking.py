@@ -38,7 +38,8 @@ def _ask(work: Work, model: str) -> Action:
     turn = work.turn
     limits.check_budget(work, model)
     _absorb_steering(work)
-    work.snapshot = snapshots.store(snapshots.with_unlocked(work.snapshot, work.agent, work.history), turn.conversation)
+    snapshot = snapshots.with_unlocked(work.snapshot, work.agent, work.history)
+    work.snapshot = snapshots.store(snapshot, turn.conversation, work.stored_snapshots)
     if turn.snapshot_id != work.snapshot.pk:
         turn.write(snapshot=work.snapshot)
     if work.model_call:  # opened by a commit whose acknowledgement was lost, and never sent
@@ -51,7 +52,7 @@ def _ask(work: Work, model: str) -> Action:
         request = request_with(**summaries.request_for(work.history, **summary))
         interpret, is_shown = partial(_read_summary, work, summary["covers"]), False
     else:
-        scope = prompt.state_scope(model, work.snapshot, work.history)
+        scope = prompt.state_scope(model, work.snapshot, work.history if turn.conversation.has_summaries else ())
         request = request_with(**work.assembler.request_for(work.snapshot, work.history, turn, scope), settings=options)
         interpret = partial(_read_reply, work, scope)
         # Text that no check has passed yet, or a raw action, is not for the owner's eyes.

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from datetime import timedelta
+from typing import Any
 
 from celery.exceptions import SoftTimeLimitExceeded
+from django.db.models import QuerySet
 
 from agentkit.engine.locks import for_update
 from agentkit.models import Conversation, Turn, db
 from agentkit.models.fields import DatabaseNow
-from agentkit.models.prepared import Prepared
+from agentkit.models.prepared import Prepared, Read
 
 # Raised into whatever is running, so it says nothing about the outcome of that: it is handled as a crash.
 CRASHES = (SoftTimeLimitExceeded,)
@@ -21,18 +24,36 @@ class ClaimLost(Exception):
     """The turn was swept, cancelled or deleted. Whoever did that has also put its rows in order."""
 
 
+# What others may change while a turn runs: messages and turns are added, calls are decided on or billed late,
+# and its tools start children.
 _COUNTERS = ("last_message_sequence", "last_turn_sequence", "has_summaries")
-_LOCK = Prepared(
-    Conversation, lambda pk: for_update(Conversation.objects.filter(pk=pk)).values_list(*_COUNTERS, DatabaseNow())
+_SHARED = ("updated_at", "timeline", "usage", "cost", "has_unpriced_calls", "has_children")
+
+
+def _conversation(pk: str, **filters: Any) -> QuerySet[Conversation]:
+    return for_update(Conversation.objects.filter(pk=pk, **filters))
+
+
+def _claimed(pk: str, token: str, **filters: Any) -> QuerySet[Turn]:
+    return for_update(Turn.objects.filter(pk=pk, claim=token, **filters))
+
+
+_LOCK = Prepared(Conversation, lambda pk: _conversation(pk).values_list(DatabaseNow(), *_COUNTERS))
+_CHECK = Prepared(Turn, lambda pk, token: _claimed(pk, token).values_list(*_SHARED))
+_SAME_CONVERSATION = Prepared(
+    Conversation,
+    lambda pk, messages, turns: _conversation(pk, last_message_sequence=messages, last_turn_sequence=turns).values(
+        "pk"
+    ),
 )
-_CHECK = Prepared(Turn, lambda pk, token: for_update(Turn.objects.filter(pk=pk, claim=token)).values_list("pk"))
+_SAME_TURN = Prepared(Turn, lambda pk, token, at: _claimed(pk, token, updated_at=at).values("pk"))
 
 
 class Claim:
     def __init__(self, turn: Turn, seconds: float) -> None:
-        self.turn_id, self.token, self._conversation = turn.pk, turn.claim, turn.conversation
-        self.beaten_at = time.monotonic()
-        self._deadline = self.beaten_at + seconds
+        self.turn_id, self.token, self._conversation = turn.pk, turn.claim, copy(turn.conversation)
+        self._made_at = self.beaten_at = time.monotonic()
+        self._deadline = self._made_at + seconds
         self.lost = threading.Event()
         # Set by whatever the worker is doing, and called by the heartbeat's thread.
         self.on_loss: Callable[[], None] | None = None
@@ -43,16 +64,32 @@ class Claim:
         return self._deadline - time.monotonic()
 
     @contextmanager
-    def fence(self) -> Iterator[Conversation]:
-        """A transaction that is entered only while the claim stands, and during which it can't be revoked."""
+    def fence(self, cached: Turn | None = None) -> Iterator[Conversation]:
+        """A transaction that is entered only while the claim stands, and during which it can't be revoked.
+
+        A cached copy of the turn is brought up to date.
+        """
         conversation = copy(self._conversation)
-        locks = [(_LOCK, [pk]) for pk in (conversation.root_id, conversation.pk) if pk]
-        with db.atomic(*locks, self._check()) as (*_, locked, standing):
-            if not (locked and standing):
+        with db.atomic(*self._root(), _LOCK(conversation.pk), _CHECK(self.turn_id, self.token)) as (*_, locked, held):
+            if not (locked and held):
                 raise ClaimLost
-            *counters, conversation.locked_at = locked[0]
-            vars(conversation).update(zip(_COUNTERS, counters, strict=True))
+            vars(conversation).update(zip(("locked_at", *_COUNTERS), locked[0], strict=True))
+            if cached:
+                vars(cached).update(zip(_SHARED, held[0], strict=True))
             yield conversation
 
-    def _check(self) -> db.Read:
-        return _CHECK, [self.turn_id, self.token]
+    @contextmanager
+    def fence_if_unchanged(self, cached: Turn) -> Iterator[Conversation]:
+        """The same fence, passed as the writes are sent. If anyone else has written, it raises `Outdated`."""
+        conversation = cached.conversation
+        # The database's clock, carried forward from the claim.
+        conversation.locked_at = self._conversation.locked_at + timedelta(seconds=time.monotonic() - self._made_at)
+        with db.assuming(
+            *self._root(),
+            _SAME_CONVERSATION(conversation.pk, conversation.last_message_sequence, conversation.last_turn_sequence),
+            _SAME_TURN(self.turn_id, self.token, cached.updated_at),
+        ):
+            yield conversation
+
+    def _root(self) -> list[Read[Any]]:
+        return [_LOCK(self._conversation.root_id)] if self._conversation.root_id else []

@@ -1,31 +1,33 @@
-from copy import copy
+"""What user code is told about its turn. It is read afresh, since a turn may have waited for days."""
 
-from django.contrib.auth import get_user_model
+from copy import copy
 
 from agentkit.definitions.context import ToolContext
 from agentkit.engine.runner.claims import ClaimLost
 from agentkit.models import Conversation, Turn
 from agentkit.models.prepared import Prepared
 
-_User = get_user_model()
-_CONVERSATION = Prepared(Conversation, lambda pk: Conversation.objects.filter(pk=pk))
-_OWNER = Prepared(_User, lambda pk: _User._base_manager.filter(agentkit_conversations=pk))
+WITH_OWNER = Prepared(Conversation, lambda pk: Conversation.objects.filter(pk=pk).select_related("owner"))
 
 
-def context_for(turn: Turn, idempotency_key: str, *, is_only_for_checks: bool = False) -> ToolContext:
-    """Read afresh, since a turn may have waited for days. The rows are copies, which user code can't harm."""
-    turn = copy(turn)
-    if not (
-        found := [copy(turn.conversation)] if is_only_for_checks else _CONVERSATION.instances(turn.conversation_id)
-    ):
+def context_for(turn: Turn, idempotency_key: str) -> ToolContext:
+    return context_from(WITH_OWNER(turn.conversation_id).fetch(), turn, idempotency_key)
+
+
+def context_from(found: list[Conversation], turn: Turn, idempotency_key: str, *, subject: bool = True) -> ToolContext:
+    """From the rows of `WITH_OWNER`. The turn is a copy, which user code can't harm."""
+    if not found:
         raise ClaimLost
-    turn.conversation = conversation = found[0]
-    if conversation.owner_id is not None and (owners := _OWNER.instances(conversation.pk)):
-        conversation.owner = owners[0]
+    conversation, turn = found[0], copy(turn)
+    # It may have been read by the statement that added a message.
+    conversation.last_message_sequence = max(
+        conversation.last_message_sequence, turn.conversation.last_message_sequence
+    )
+    turn.conversation = conversation
     return ToolContext(
         user=conversation.owner,
         tenant=conversation.tenant,
-        subject=None if is_only_for_checks else conversation.subject,
+        subject=conversation.subject if subject else None,
         conversation=conversation,
         turn=turn,
         idempotency_key=idempotency_key,

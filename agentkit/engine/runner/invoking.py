@@ -7,7 +7,7 @@ from agentkit import identity, tracing
 from agentkit.definitions.context import ToolContext
 from agentkit.engine.runner.calls import Call, failure_of
 from agentkit.engine.runner.claims import CRASHES, ClaimLost
-from agentkit.engine.runner.context import context_for
+from agentkit.engine.runner.context import WITH_OWNER, context_for, context_from
 from agentkit.engine.runner.threads import Abandoned, ToolThread
 from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
@@ -29,11 +29,17 @@ def prepare(work: Work, batch: Sequence[Call]) -> Action:
     """Called in the transaction that starts the calls. Reading their contexts there saves a transaction a step."""
     if batch[0].execution.effect == "atomic":
         return partial(_run_atomically, work, batch[0])
-    return partial(_run, work, {call: _context(work, call) for call in batch})
+    readers = {call: _context_reader(work, call) for call in batch}
+    return lambda commit: _run(work, {call: read() for call, read in readers.items()}, commit)
 
 
-def _context(work: Work, call: Call) -> ToolContext:
-    return context_for(work.turn, call.execution.pk, is_only_for_checks=not (call.tool and call.tool.takes_context))
+def _context_reader(work: Work, call: Call) -> Callable[[], ToolContext]:
+    turn, key = work.turn, call.execution.pk
+    is_wanted = bool(call.tool and call.tool.takes_context)  # otherwise only its owner is looked at
+    if is_wanted and turn.conversation.subject_id:
+        context = context_for(turn, key)
+        return lambda: context
+    return partial(context_from, db.read_last(WITH_OWNER(turn.conversation_id)), turn, key, subject=is_wanted)
 
 
 def _run(work: Work, contexts: Mapping[Call, ToolContext], commit: Commit) -> Action | None:
@@ -61,7 +67,7 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
     def transact(in_time: Callable[[], bool]) -> Action | None:
         with db.atomic():
             with db.pingable() as work.claim.on_beat:
-                result = invoke(call, _context(work, call))
+                result = invoke(call, context_for(work.turn, call.execution.pk))
             if not in_time():
                 raise Abandoned
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
@@ -171,4 +177,5 @@ def _record(work: Work, batch: Sequence[Call], results: Sequence[Result]) -> Non
             work.finish(call, result)
             turns.note_progress(work.turn)
             if call.tool and call.tool.terminal and result.status == Status.COMPLETED:
+                executions.close(work.turn)
                 turns.complete(work.turn, as_text(result.value), result.value)

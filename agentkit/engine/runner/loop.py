@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
 
 from django.utils.translation import gettext
@@ -11,7 +12,7 @@ from django.utils.translation import gettext
 from agentkit import identity, logs, tracing
 from agentkit.conf import settings
 from agentkit.definitions import registry
-from agentkit.definitions.agents import Agent, Directed
+from agentkit.definitions.agents import Directed
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.runner import asking, tools
 from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
@@ -20,6 +21,7 @@ from agentkit.engine.runner.work import Action, Outcome, Work, again, current_wo
 from agentkit.engine.transitions import turns
 from agentkit.exceptions import ConfigurationError
 from agentkit.models import Turn, db
+from agentkit.models.batch import Outdated
 
 logger = logging.getLogger(__name__)
 
@@ -34,12 +36,16 @@ def drive(work: Work) -> None:
 def commit(work: Work, outcome: Outcome) -> Action | None:
     """One transaction records the last action and begins the next, so a step costs two commits."""
 
-    def attempt() -> Action | None:
-        with work.transaction():
+    def attempt(*, trusting_cache: bool) -> Action | None:
+        with work.transaction(trusting_cache=trusting_cache):
             outcome()
             return next_action(work) if work.turn.status == Turn.Status.RUNNING else None
 
-    return db.persist(attempt)
+    # Usually nobody else has touched the turn. A director runs the project's code, which is asked only once.
+    if not (db.connection().in_atomic_block or isinstance(work.agent, Directed)):
+        with suppress(Outdated):
+            return db.persist(partial(attempt, trusting_cache=True))
+    return db.persist(partial(attempt, trusting_cache=False))
 
 
 def next_action(work: Work) -> Action | None:
@@ -70,13 +76,12 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
     def should_yield() -> str | None:
         return "shutdown" if is_stopping() else "time_slice" if time.monotonic() >= slice_ends else None
 
-    if not (claimed := db.persist(lambda: _claim(turn_id))):
+    if not (work := db.persist(lambda: _claim(turn_id, should_yield))):
         return
-    turn, claim, agent = claimed
-    work = Work(claim, agent, should_yield)
+    turn = copy(work.turn)  # for the project's TURN_CONTEXT
     attributes = {"agent.name": turn.agent_name, "conversation.id": turn.conversation_id, "request.model": turn.model}
     with (
-        heartbeat.covering(claim),
+        heartbeat.covering(work.claim),
         _as_current(work),
         tracing.span("invoke_agent", turn.agent_name, attributes, parent=turn.options.get("trace")) as span,
     ):
@@ -91,6 +96,7 @@ def _drive_or_fail(work: Work, turn: Turn) -> str | None:
     """Returns the turn's error code, if it has one by now."""
     try:
         with identity.turn_context(turn):
+            db.persist(work.interpret)
             drive(work)
     except Exception as error:
         # Left alone, the turn is taken over as after any crash.
@@ -111,7 +117,7 @@ def _as_current(work: Work) -> Iterator[None]:
         logs.turn_id.reset(turn_token)
 
 
-def _claim(turn_id: str) -> tuple[Turn, Claim, Agent] | None:
+def _claim(turn_id: str, should_yield: Callable[[], str | None]) -> Work | None:
     with locked_turn(turn_id) as turn:
         if turn is None or turn.status != Turn.Status.PENDING or not turn.active:
             return None
@@ -121,8 +127,10 @@ def _claim(turn_id: str) -> tuple[Turn, Claim, Agent] | None:
             turns.fail(turn, error.code, str(error))
             return None
         if agent:
-            seconds = turns.claim(turn, agent.budget.seconds)
-            return turn, Claim(turn, seconds), agent
+            has_run = turn.started_at is not None
+            work = Work(Claim(turn, turns.claim(turn, agent.budget.seconds)), agent, should_yield)
+            work.read(turn, has_run=has_run)
+            return work
         turns.await_deploy(turn, "agent", turn.agent_name)
         return None
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
+from operator import attrgetter
 from typing import Any, Protocol
 
 from django.db.models import Q
@@ -59,6 +61,7 @@ class Work:
     calls: list[Call]  # open ones, in the order asked
     doubtful: list[Call]  # those that may have had their effect without the model learning of it
     model_call: ModelCall | None
+    stored_snapshots: dict[str, str]
 
     def __init__(self, claim: Claim, agent: Agent, should_yield: Callable[[], str | None]) -> None:
         self.claim, self.agent, self.should_yield = claim, agent, should_yield
@@ -67,32 +70,36 @@ class Work:
         self.retry_in: float = 0  # seconds to wait before the model is asked again
 
     def refresh(self) -> None:
-        if not self.is_stale:
-            return
-        # Under the lock, so that a commit whose acknowledgement was lost has landed or failed by now.
-        with self.claim.fence() as conversation:
-            (turn,) = _TURN.instances(self.claim.turn_id)
-            turn.conversation, self.turn = conversation, turn
-            self.history = prompt.history_of(turn)
-            own = _EXECUTIONS.instances(turn.pk)
-            self.model_call = ledger.running_call(turn)
-            # A parent that delegates the same task again must not get round the refusal of repeats.
-            related = (
-                _INTERRUPTED.instances(turn.root_turn_id or turn.pk)
-                if turn.root_turn_id or self.agent.sub_agents
-                else []
-            )
-            self._seen = conversation.last_message_sequence
-        self.snapshot = self.turn.snapshot or snapshots.draft(self.agent, context_for(self.turn, self.turn.pk))
-        self.assembler, self.last_call_sequence = prompt.Assembler(), len(own)
-        for execution in own:
+        if self.is_stale:
+            # Under the lock, so that a commit whose acknowledgement was lost has landed or failed by now.
+            with self.claim.fence() as conversation:
+                (turn,) = _TURN(self.claim.turn_id).fetch()
+                turn.conversation = conversation
+                self.read(turn)
+            self.interpret()
+
+    def read(self, turn: Turn, *, has_run: bool = True) -> None:
+        """Load the rest of a locked turn's rows."""
+        self.turn, self._seen = turn, turn.conversation.last_message_sequence
+        self.history = prompt.history_of(turn)
+        self.stored_snapshots = snapshots.ids_by_digest(turn.conversation) if has_run or turn.sequence > 1 else {}
+        self._own = _EXECUTIONS(turn.pk).fetch() if has_run else []
+        self.model_call = ledger.running_call(turn) if has_run else None
+        # A parent that delegates the same task again must not get round the refusal of repeats.
+        is_in_tree = turn.root_turn_id or turn.has_children
+        self._related = _INTERRUPTED(turn.root_turn_id or turn.pk).fetch() if is_in_tree else []
+
+    def interpret(self) -> None:
+        """Make of the rows what the loop needs. This calls the project's code, so no lock may be held."""
+        turn = self.turn
+        self.snapshot = turn.snapshot or snapshots.draft(self.agent, partial(context_for, turn, turn.pk))
+        self.assembler, self.last_call_sequence = prompt.Assembler(), len(self._own)
+        for execution in self._own:
             execution.turn = turn
-        self.calls = [self.vet(execution) for execution in own if execution.is_open]
-        self.doubtful = [self.vet(execution) for execution in (*own, *related) if _is_doubtful(execution)]
-        # The first look-up imports a large package, which must not happen under a lock.
-        self._windows = {
-            model: prices.context_window(model) for model in (self.turn.model, *self.agent.fallback_models)
-        }
+        self.calls = [self.vet(execution) for execution in self._own if execution.is_open]
+        self.doubtful = [self.vet(execution) for execution in (*self._own, *self._related) if _is_doubtful(execution)]
+        # The first look-up imports a large package.
+        self._windows = {model: prices.context_window(model) for model in (turn.model, *self.agent.fallback_models)}
         self.is_stale = False
 
     @property
@@ -106,20 +113,23 @@ class Work:
     @property
     def prompt_tokens(self) -> int:
         """An estimate."""
-        return (self.snapshot.size + sum(message.size for message in self.history)) // summaries.BYTES_A_TOKEN
+        return (self.snapshot.size + sum(map(attrgetter("size"), self.history))) // summaries.BYTES_A_TOKEN
 
     def vet(self, execution: ToolExecution) -> Call:
         return vet(execution, self.agent, self.snapshot)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, trusting_cache: bool) -> Iterator[None]:
         self.refresh()
-        self.is_stale = True
-        with self.claim.fence() as conversation:
-            self.turn.conversation = conversation
+        self.is_stale, turn = True, self.turn
+        with (self.claim.fence_if_unchanged if trusting_cache else self.claim.fence)(turn) as conversation:
+            turn.conversation = conversation
             self._catch_up()
+            before = (turn.updated_at, conversation.last_message_sequence)
             yield
             self._seen = conversation.last_message_sequence
+            if (turn.updated_at, self._seen) == before:
+                turn.write()  # or an earlier try at this commit, still on its way, would find nothing changed
         self.is_stale = False
 
     def _catch_up(self) -> None:

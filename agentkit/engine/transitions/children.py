@@ -37,6 +37,8 @@ def spawn(
     execution: ToolExecution | None = None,
     **options: Any,
 ) -> Turn:
+    if not parent.has_children:
+        parent.write(has_children=True)
     inherited = {
         "ledger": parent.options.get("ledger", ""),
         "depth_left": depth_left(parent, budget) - 1,

@@ -121,7 +121,7 @@ def take_back(turn: Turn) -> None:
 
 def close(turn: Turn) -> None:
     """The turn is ending, so every call that is still open gets its result now."""
-    for execution in _OPEN.instances(turn.pk):
+    for execution in _OPEN(turn.pk).fetch():
         execution.turn = turn
         if execution.started_at and execution.effect in LASTING:
             finish(execution, INTERRUPTED)

@@ -52,7 +52,7 @@ def fail(call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> Non
 
 
 def running_call(turn: Turn) -> ModelCall | None:
-    for call in _RUNNING.instances(turn.pk):
+    for call in _RUNNING(turn.pk).fetch():
         call.turn = turn
         return call
     return None

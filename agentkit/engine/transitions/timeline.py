@@ -1,17 +1,12 @@
 from typing import Any
 
 from agentkit.models import Turn
-from agentkit.models.prepared import Prepared
 from agentkit.streaming import bus
-
-_STORED = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).values_list("timeline"))
 
 
 def record(turn: Turn, entry: dict[str, Any], **fields: Any) -> None:
     """Write a turn's fields along with a note of why. Streams and the admin's waterfall are drawn from these."""
     conversation = turn.conversation
     stamp = {"at": conversation.locked_at.isoformat(), "after": conversation.last_message_sequence}
-    if turn.claim:  # its worker's copy may lack the decisions made meanwhile
-        ((turn.timeline,),) = _STORED.rows(turn.pk)
     turn.write(timeline=[*turn.timeline, entry | stamp], **fields)
     bus.poke_after_commit(turn.pk)

@@ -19,7 +19,6 @@ from agentkit.text import clean
 Status = Turn.Status
 
 _ALLOWANCES = ("steps", "repairs", "model_retries", "fallbacks", "recoveries", "resends")
-_CANCELLED = {"code": "cancelled", "message": gettext_noop("The turn was cancelled.")}
 _DEPLOY_RECHECK = 5
 
 _ACTIVE = Prepared(Turn, lambda pk: Turn.objects.filter(conversation=pk).active().values_list("pk"))
@@ -38,15 +37,15 @@ def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), 
     for attachment in attachments:
         attachment.turn = turn
         attachment.insert()
-    if turn.sequence == 1 or not _ACTIVE.rows(conversation.pk):
+    if turn.sequence == 1 or not _ACTIVE(conversation.pk).fetch():
         _activate(turn)
     return turn
 
 
 def _promote(conversation: Conversation) -> None:
     """If no turn is active, the oldest queued one becomes so."""
-    for turn in _NEXT.instances(conversation.pk):
-        if _ACTIVE.rows(conversation.pk):
+    for turn in _NEXT(conversation.pk).fetch():
+        if _ACTIVE(conversation.pk).fetch():
             return
         turn.conversation = conversation
         _activate(turn, heartbeat_at=conversation.locked_at)  # its time in the queue was not silence
@@ -143,25 +142,20 @@ def recover(turn: Turn) -> None:
 
 
 def complete(turn: Turn, text: str, data: Any = None) -> None:
+    """For a turn that has no open call, to a tool or a model."""
     _end(turn, Status.COMPLETED, output_text=text, output_data=data)
 
 
 def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text: str = "") -> None:
-    error = {"code": code, "message": clean(message)}
-    _end(turn, Status.FAILED, error=error, error_detail=clean(detail), output_text=partial_text)
+    _stop(turn, Status.FAILED, code, message, error_detail=clean(detail), output_text=partial_text)
 
 
-def cancel(turn: Turn) -> None:
-    _end(turn, Status.CANCELLED, error=_CANCELLED)
+def cancel(turn: Turn, *, tell_parent: bool = True) -> None:
+    _stop(turn, Status.CANCELLED, "cancelled", gettext_noop("The turn was cancelled."), tell_parent=tell_parent)
 
 
 def give_up(turn: Turn, detail: str) -> None:
-    _end(
-        turn,
-        Status.STALE,
-        error={"code": "stale", "message": gettext_noop("No worker finished the turn.")},
-        error_detail=detail,
-    )
+    _stop(turn, Status.STALE, "stale", gettext_noop("No worker finished the turn."), error_detail=detail)
 
 
 def reopen(turn: Turn) -> None:
@@ -179,13 +173,16 @@ def reopen(turn: Turn) -> None:
     _promote(turn.conversation)
 
 
-def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
-    for (child_id,) in _UNENDED_CHILDREN.rows(turn.pk):
-        _end(locks.relative(turn, child_id), Status.CANCELLED, tell_parent=False, error=_CANCELLED)
-    if error := outcome.get("error"):  # in the language that is active now, as TURN_CONTEXT may have set it
-        outcome["error"] = {**error, "message": gettext(error["message"])}
+def _stop(turn: Turn, status: Status, code: str, message: str, **outcome: Any) -> None:
     executions.close(turn)
     ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)
+    # In the language that is active now, as TURN_CONTEXT may have set it.
+    _end(turn, status, error={"code": code, "message": gettext(clean(message))}, **outcome)
+
+
+def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
+    for (child_id,) in _UNENDED_CHILDREN(turn.pk).fetch() if turn.has_children else ():
+        cancel(locks.relative(turn, child_id), tell_parent=False)
     now, reason = turn.conversation.locked_at, outcome.get("error", {}).get("code", "")
     for each in (turn, *_absorbed(turn)):
         _move(each, status, reason, active=None, claim="", deadline_at=None, completed_at=now, **outcome)
@@ -194,7 +191,8 @@ def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any
         hook(turn)
     if turn.parent_turn_id and tell_parent:
         _report(turn, locks.relative(turn, turn.parent_turn_id))
-    _promote(turn.conversation)
+    if turn.sequence < turn.conversation.last_turn_sequence:
+        _promote(turn.conversation)
 
 
 def _report(child: Turn, parent: Turn) -> None:

@@ -6,7 +6,7 @@ from django.db.models import Model
 from agentkit.blocks import text_block
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.registry import get_agent
-from agentkit.engine.locks import lock_conversation
+from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import transcript
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput
@@ -57,17 +57,16 @@ def add_message(
     if role not in ("user", "assistant"):
         raise InvalidInput(f'The role must be "user" or "assistant", not {role!r}.', field="role")
     fields = {"blocks": [text_block(inputs.message_text(text, "text"))], "metadata": inputs.metadata(metadata)}
-    with db.atomic():
-        return transcript.append(lock_conversation(conversation.pk), role=role, internal=internal, **fields)
+    with locked_conversation(conversation.pk) as locked:
+        return transcript.append(locked, role=role, internal=internal, **fields)
 
 
 def change(conversation: Conversation, **fields: Any) -> Conversation:
-    with db.atomic():
-        locked = lock_conversation(conversation.pk)
+    with locked_conversation(conversation.pk) as locked:
         locked.write(**fields)
     return locked
 
 
 def delete(conversation: Conversation) -> None:
-    with db.atomic():
-        lock_conversation(conversation.pk).delete()
+    with locked_conversation(conversation.pk) as locked:
+        locked.delete()

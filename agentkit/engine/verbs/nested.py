@@ -6,7 +6,7 @@ from typing import Any
 
 from agentkit.conf import settings
 from agentkit.engine import dispatch
-from agentkit.engine.locks import lock_conversation
+from agentkit.engine.locks import locked_conversation
 from agentkit.engine.runner.work import Work, current_execution, current_work
 from agentkit.engine.transitions import children, turns
 from agentkit.engine.verbs import inputs
@@ -42,10 +42,10 @@ def run_nested(
 
     if needs_model and not (model := model or settings.DEFAULT_MODEL):
         raise ConfigurationError('No model was given. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].')
-    with db.atomic():
+    with db.all_or_nothing():
         fields = {"owner_id": getattr(owner, "pk", owner), "tenant": inputs.text(tenant, "tenant", 200)}
-        own = lock_conversation(Conversation.objects.create(agent_name=name, internal=True, **fields).pk)
-        with dispatch.driving_here(own.pk, math.inf):
+        pk = Conversation(agent_name=name, internal=True, **fields).insert().pk
+        with locked_conversation(pk) as own, dispatch.driving_here(pk, math.inf):
             turn = turns.enqueue(own, agent_name=name, input=input, model=model, options=options)
     return finish(turn)
 

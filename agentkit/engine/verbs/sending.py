@@ -6,12 +6,12 @@ from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
-from agentkit.engine.locks import lock_conversation
+from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import spending, turns
 from agentkit.engine.verbs import files as file_input
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, IdempotencyMismatch, InvalidInput, LimitExceeded, suggest
-from agentkit.models import AgentGroup, Conversation, Turn, db
+from agentkit.models import AgentGroup, Conversation, Turn
 from agentkit.providers import catalog
 
 IfBusy = Literal["queue", "reject", "interrupt", "steer"]
@@ -38,8 +38,7 @@ def send(
         key = _digest(inputs.text(idempotency_key, "idempotency_key", 255))
         request = _digest(input, model, options, [(u.name, hashlib.sha256(u.data).hexdigest()) for u in uploads])
 
-    with file_input.stored(uploads) as attachments, db.atomic():
-        locked = lock_conversation(conversation.pk)
+    with file_input.stored(uploads) as attachments, locked_conversation(conversation.pk) as locked:
         if locked.parent_id:
             raise Conflict(gettext("A child's conversation takes turns only from its parent."))
         if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):

@@ -14,8 +14,10 @@ from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import InTransaction, InvalidInput
 from agentkit.models import AgentGroup, Conversation, Turn, db
 from agentkit.models.prepared import Prepared
+from agentkit.models.turn import ENDED
 
 _OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
+_ENDED = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk, status__in=ENDED))
 _LOOK = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).with_needs_person())
 
 
@@ -37,7 +39,7 @@ def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: 
     of_conversation = {name: options.pop(name) for name in _OF_CONVERSATION if name in options}
     if isinstance(target, Conversation) and of_conversation:
         raise InvalidInput(f"The conversation has already begun, so it takes no {', '.join(of_conversation)}.")
-    with db.atomic():
+    with db.all_or_nothing():
         conversation = target if isinstance(target, Conversation) else start(target, **of_conversation)
         with dispatch.driving_here(conversation.pk, math.inf):
             turn = send(conversation, input, **options)
@@ -50,6 +52,8 @@ def finish(turn: Turn) -> Turn:
         idle = pauses(None)
         if turn.active and turn.status == Turn.Status.PENDING:
             advance(turn.pk)
+            for ended in db.persist(_ENDED(turn.pk).fetch):  # usual, and far cheaper than the look below
+                return ended
         while True:
             turn, is_settled = look_at(turn.pk)
             if is_settled:
@@ -69,7 +73,7 @@ def finish(turn: Turn) -> Turn:
 
 def look_at(turn_id: str) -> tuple[Turn, bool]:
     """A turn, and whether it has ended or stands behind a call that waits for a person."""
-    for turn in db.persist(lambda: _LOOK.instances(turn_id)):
+    for turn in db.persist(_LOOK(turn_id).fetch):
         return turn, turn.has_ended or bool(turn.needs_person)
     raise Turn.DoesNotExist(f"Turn {turn_id} has been deleted.")
 
