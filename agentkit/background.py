@@ -21,7 +21,8 @@ class Background(Generic[T]):
         self._lock = threading.Lock()
         self._hurry = threading.Event()
         self._members: set[T] = set()
-        self._is_running = False
+        self._thread: threading.Thread | None = None
+        self._is_finishing = False
 
     def interval(self) -> float:
         raise NotImplementedError
@@ -36,26 +37,35 @@ class Background(Generic[T]):
     def add(self, member: T) -> None:
         with self._lock:
             self._members.add(member)
-            if not self._is_running:
-                name = f"agentkit-{type(self).__name__.lower()}"
-                threading.Thread(target=self._run, name=name, daemon=True).start()
-                self._is_running = True
+            if self._thread is None:
+                thread = threading.Thread(target=self._run, name=f"agentkit-{type(self).__name__.lower()}", daemon=True)
+                thread.start()
+                self._thread = thread
 
     def discard(self, member: T) -> None:
         with self._lock:
             self._members.discard(member)
 
+    def members(self) -> list[T]:
+        with self._lock:
+            return list(self._members)
+
     def hurry(self) -> None:
         self._hurry.set()
 
+    def finish(self) -> None:
+        """As the process ends: give the thread a moment to be done with its members."""
+        self._is_finishing = True
+        self.hurry()
+        if thread := self._thread:
+            thread.join(2)
+
     def _run(self) -> None:
         while True:
-            self._hurry.wait(self.interval())
+            self._hurry.wait(0 if self._is_finishing else self.interval())
             self._hurry.clear()
-            with self._lock:
-                members = list(self._members)
             try:
-                if members:
+                if members := self.members():
                     self.tick(members)
                     continue
             except Exception as error:
@@ -66,5 +76,5 @@ class Background(Generic[T]):
                 logger.exception("%s could not close its connection", type(self).__name__)
             with self._lock:
                 if not self._members:
-                    self._is_running = False
+                    self._thread = None
                     return

@@ -17,6 +17,7 @@ from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
 from agentkit.engine.sweep import Sweep
 from agentkit.models import db
+from agentkit.streaming.bus import publisher
 
 logger = logging.getLogger(__name__)
 
@@ -85,6 +86,11 @@ def _stop_sweeping(**_: Any) -> None:
     if sweeper := _sweepers.pop(os.getpid(), None):
         sweeper.leaving.set()
         sweeper.join(PATIENCE)
+
+
+@signals.worker_process_shutdown.connect
+def _finish_publishing(**_: Any) -> None:
+    publisher.finish()  # a prefork child runs no atexit functions
 
 
 class _Sweeper(threading.Thread):

@@ -12,15 +12,17 @@ from benchmarks.harness.processes import wait_until
 from benchmarks.harness.script import Script
 
 CALLS = 3
+# As docs/deployment.md advises: it also limits how many threads compete for the interpreter.
+SMALL_POOL = {"OPTIONS": {"pool": {"min_size": 2, "max_size": 4}}}
 
 
 def run(options: Namespace) -> None:
     count, seconds = (30, 1) if options.quick else (500, 5)
     print(f"  {count} turns, each of {CALLS} model calls of {seconds} s")
     # One thread more than there are turns, for the task that looks at the others.
-    with Deployment() as site, site.worker("threads", count + 1) as worker:
+    with Deployment() as site, site.worker("threads", count + 1, database=SMALL_POOL) as worker:
+        _hold(site, count)  # first, since it also has the worker start its threads and fill its pool
         _race(site, psutil.Process(worker.process.pid), count, seconds)
-        _hold(site, count)
 
 
 def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
@@ -34,7 +36,7 @@ def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) ->
 
     cpu_before = sum(worker.cpu_times()[:2])
     sent = site.console.call("send", str(script), count)
-    wait_until("the turns to end", sample, seconds=300, pause=0.1)
+    wait_until("the turns to end", sample, seconds=300, pause=0.25)
     took, cpu = time.monotonic() - sent["at"], sum(worker.cpu_times()[:2]) - cpu_before
     site.finish(sent["turns"], script)
     report.expect("model requests", len(site.model.call("requests", script.key)), count * CALLS)

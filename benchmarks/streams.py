@@ -18,8 +18,8 @@ OPENED_AT_ONCE = 25
 
 
 def run(options: Namespace) -> None:
-    # Thirty seconds take in two rounds of keep-alives.
-    count, seconds, deltas = (50, 4, 100) if options.quick else (1000, 30, 500)
+    # Fifty seconds take in two rounds of keep-alives.
+    count, seconds, deltas = (50, 4, 100) if options.quick else (1000, 50, 500)
     print(f"  {count} streams, each of a different turn that waits for approval, for {seconds} s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count + 500), hard))

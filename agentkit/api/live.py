@@ -22,7 +22,7 @@ from agentkit.streaming.events import Cursor
 
 # A WSGI server learns that a client has gone only by writing to it. Under ASGI this just keeps proxies patient.
 WSGI_KEEPALIVE = 2
-ASGI_KEEPALIVE = 15
+ASGI_KEEPALIVE = 25
 _KEEPALIVE = ":\n\n"
 
 _open: Counter[Any] = Counter()

@@ -1,7 +1,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from agentkit.conf import settings
@@ -10,7 +10,7 @@ from agentkit.definitions.context import ToolContext
 from agentkit.definitions.output import OutputType
 from agentkit.definitions.skills import Skill, Skills
 from agentkit.definitions.toolkit import Toolkit
-from agentkit.definitions.tools import Tool, check_name, tool
+from agentkit.definitions.tools import Tool, check_name
 from agentkit.exceptions import ConfigurationError
 
 Check = Callable[[ToolContext, Any], bool | str]
@@ -117,7 +117,9 @@ class Agent:
 
     def _as_delegate(self) -> Tool[..., Any]:
         description = self.description or f"Give a task to the agent {self.name}."
-        return replace(_delegate(), name=self.name, description=description, delegates_to=self.name)
+        return Tool(
+            function=_never_called, name=self.name, description=description, parameters=_Task(), delegates_to=self.name
+        )
 
     def default_model(self, inherited: str = "") -> str:
         if model := self.model or settings.DEFAULT_MODEL or inherited:
@@ -135,12 +137,17 @@ class Directed(Agent):
     direct: Callable[[Any], None]
 
 
-@cache
-def _delegate() -> Tool[..., Any]:
-    about = "What to do, with all that is needed to do it. The agent sees nothing else."
-    task = {"type": "string", "pattern": r"\S", "description": about}
-    return tool(
-        lambda task: None,
-        name="delegate",
-        schema={"type": "object", "properties": {"task": task}, "required": ["task"]},
-    )
+class _Task:
+    """The parameters of a sub-agent, as a tool."""
+
+    _about = "What to do, with all that is needed to do it. The agent sees nothing else."
+    schema = {"type": "object", "properties": {"task": {"type": "string", "description": _about}}, "required": ["task"]}
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if not (isinstance(task := arguments.get("task"), str) and task.strip()):
+            raise ValueError("task: it must be some text")
+        return arguments
+
+
+def _never_called(task: str) -> None:
+    """A child turn gives the result."""

@@ -1,12 +1,20 @@
 """A tool's parameters: the JSON Schema that the model sees, and the validation of what it sends."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol, get_type_hints
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cached_property
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 from agentkit.definitions.context import ToolContext
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps
+
+if TYPE_CHECKING:
+    from agentkit.definitions.typed import Typed
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -32,38 +40,58 @@ def _own_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values())[takes_context(function) :]
 
 
+def _is_plain(hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return all(type(part) in (str, int, bool) for part in parts)
+    if origin in (list, Sequence, Union, UnionType) or (origin is dict and parts[:1] == (str,)):
+        return all(map(_is_plain, parts))
+    return hint in (str, int, float, bool, NoneType, Decimal, date, datetime, time, UUID, list, dict, Any)
+
+
 class HintedParameters:
     """Parameters read from a function's type hints."""
 
     def __init__(self, name: str, function: Callable[..., Any], descriptions: Mapping[str, str]) -> None:
-        from agentkit.definitions.typed import Typed, has_schema
+        self._name, self._descriptions = name, descriptions
+        self._parameters = [
+            each.replace(kind=each.KEYWORD_ONLY, annotation=self._hint(name, function, each))
+            for each in _own_parameters(function)
+        ]
+        self.names = [each.name for each in self._parameters]
+        # A bad type must fail at start-up. Where none can be bad, importing pydantic is left to the first use.
+        if not all(_is_plain(each.annotation) for each in self._parameters):
+            _ = self._typed
 
-        parameters = _own_parameters(function)
-        hints = {parameter.name: self._hint(name, function, parameter) for parameter in parameters}
+    @cached_property
+    def _typed(self) -> "Typed":
+        from agentkit.definitions.typed import Typed, has_schema
 
         # pydantic validates calls to this stand-in. Unlike a model's fields, its parameters may have any name.
         def collect(**arguments: Any) -> dict[str, Any]:
             return arguments
 
-        collect.__annotations__ = hints
-        collect.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-            [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
-        )
+        collect.__annotations__ = hints = {each.name: each.annotation for each in self._parameters}
+        collect.__signature__ = inspect.Signature(self._parameters)  # type: ignore[attr-defined]
         try:
-            self._typed = Typed(collect)
+            typed = Typed(collect)
         except TypeError as error:
             culprits = [
                 f"`{key}: {getattr(hint, '__name__', hint)}`" for key, hint in hints.items() if not has_schema(hint)
             ]
             raise ConfigurationError(
-                f"Tool {name!r} has a parameter whose type has no JSON Schema: {', '.join(culprits)}. "
+                f"Tool {self._name!r} has a parameter whose type has no JSON Schema: {', '.join(culprits)}. "
                 "Use str, int, Decimal, a date, a list, a dataclass or a pydantic model. "
                 "For a row, take its id and look it up."
             ) from error
-        self.schema = self._typed.schema
-        for parameter, schema in self.schema["properties"].items():
-            if descriptions.get(parameter):
-                schema.setdefault("description", descriptions[parameter])
+        for parameter, schema in typed.schema["properties"].items():
+            if self._descriptions.get(parameter):
+                schema.setdefault("description", self._descriptions[parameter])
+        return typed
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self._typed.schema
 
     @staticmethod
     def _hint(name: str, function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -103,6 +131,7 @@ class ExplicitParameters:
             raise ConfigurationError(f"The schema of tool {name!r} is not valid: {error.message}.") from error
         if self.schema.get("type") != "object":
             raise ConfigurationError(f'The schema of tool {name!r} must have "type": "object".')
+        self.names = list(self.schema.get("properties", {}))
         # An empty registry keeps jsonschema from fetching a remote "$ref".
         self._validator = kind(self.schema, registry=referencing.Registry())
 

@@ -63,7 +63,7 @@ class Tool(Generic[P, R]):
         if not isinstance(self.approval, Approval | None):
             return f"needs approval=Approval(...), not {self.approval!r}."
         if self.approval and self.approval.when and isinstance(self.parameters, HintedParameters | ExplicitParameters):
-            known = self.parameters.schema.get("properties", {})
+            known = self.parameters.names
             for name in _named_by(self.approval.when) or ():
                 if name not in known:
                     return f"has no argument {name!r} for its Approval's `when`. {suggest(name, known)}"

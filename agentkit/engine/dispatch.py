@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from celery import current_app
@@ -44,13 +45,8 @@ def publish(turn_id: str) -> bool:
         return True
     route = {"queue": settings.QUEUE} if settings.QUEUE else {}
     try:
-        broker = current_app.pool.connection  # type: ignore[attr-defined]
-        if broker.transport.driver_type == "redis":
-            # Its sockets have no timeout by default, so a server that has gone silent would hold a request for ever.
-            timeouts = {"socket_timeout": 2, "socket_connect_timeout": 2}
-            broker = broker.clone(transport_options=timeouts | broker.transport_options)
         timeout = current_app.conf.broker_pool_acquire_timeout
-        with pools.producers[broker].acquire(block=True, timeout=timeout) as producer:
+        with pools.producers[_broker(current_app.pool)].acquire(block=True, timeout=timeout) as producer:
             # Left to itself, kombu would keep a web request waiting while it retried a broker that is down.
             producer.connection.ensure_connection(max_retries=0)
             # One immediate retry replaces a pooled connection that has gone stale.
@@ -60,3 +56,12 @@ def publish(turn_id: str) -> bool:
         logger.warning("The broker did not take turn %s, so the sweep will send it again: %r", turn_id, error)
         return False
     return True
+
+
+@lru_cache(8)
+def _broker(pool: Any) -> Any:
+    broker = pool.connection
+    if broker.transport.driver_type != "redis":
+        return broker
+    # Its sockets have no timeout by default, so a server that has gone silent would hold a request for ever.
+    return broker.clone(transport_options={"socket_timeout": 2, "socket_connect_timeout": 2} | broker.transport_options)

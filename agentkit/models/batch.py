@@ -53,7 +53,8 @@ class Batch:
 
     def read_last(self, query: Statement) -> list[Any]:
         """A list that gets the query's row, if it has one, as the transaction ends. It may not show the writes."""
-        self._last_reads.append((query, rows := []))
+        rows: list[Any] = []
+        self._last_reads.append((query, rows))
         return rows
 
     def send(self, reads: Sequence[Statement] = ()) -> list[list[Any]]:

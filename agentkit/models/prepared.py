@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from django.db import connections, router
-from django.db.models import Expression, Field, Model, QuerySet
+from django.db.models import Expression, F, Field, Lookup, Model, QuerySet
 
 from agentkit.models.batch import Batch
 from agentkit.models.statements import Statement
@@ -47,7 +47,27 @@ class Read(Generic[T]):
         compiled, adapt = known[key], connection.ops.adapt_datetimefield_value
         values = [adapt(value) if isinstance(value, datetime) else value for value in self.arguments]
         params = [values[param.position] if isinstance(param, _Argument) else param for param in compiled.params]
-        return Statement(compiled.sql, params, compiled.width, partial(compiled.parse, connection))
+        sql = compiled.sql
+        if connection.vendor != "postgresql" and any(isinstance(value, list) for value in values):
+            sql, params = _spread(sql, params)
+        return Statement(sql, params, compiled.width, partial(compiled.parse, connection))
+
+
+class Among(Lookup):
+    """A filter for a prepared query: the column's value is in a list, which is one of the arguments."""
+
+    def __init__(self, column: str, argument: Any) -> None:
+        super().__init__(F(column), argument)
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        test = "= ANY(%s)" if connection.vendor == "postgresql" else "IN (%s)"
+        return f"{compiler.compile(self.lhs)[0]} {test}", [self.rhs]
+
+
+def _spread(sql: str, params: Sequence[Any]) -> tuple[str, list[Any]]:
+    """A parameter for each item of a list."""
+    groups = [(param or [None]) if isinstance(param, list) else [param] for param in params]
+    return sql % tuple(", ".join(["%s"] * len(group)) for group in groups), [item for each in groups for item in each]
 
 
 class _Argument(Expression):

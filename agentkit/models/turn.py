@@ -40,13 +40,14 @@ class TurnQuerySet(RowQuerySet["Turn"]):
     def with_needs_person(self) -> Self:
         """Mark the turns that wait for someone's decision, or stand behind one that does."""
         here = OuterRef("conversation")
-        blocking = ToolExecution.objects.awaiting_decision().filter(
-            Q(turn__conversation=here)
-            | Q(turn__root_turn__conversation=here)
-            | Q(turn__conversation__parent=here, turn__root_turn__isnull=False),
-            turn__status=Turn.Status.WAITING,
+        blocking = ToolExecution.objects.awaiting_decision().filter(turn__status=Turn.Status.WAITING)
+        # Three subqueries, since no index serves one with three alternatives.
+        is_blocked: Any = (
+            Exists(blocking.filter(turn__conversation=here))
+            | Exists(blocking.filter(turn__root_turn__conversation=here))
+            | Exists(blocking.filter(turn__conversation__parent=here, turn__root_turn__isnull=False))
         )
-        return self.annotate(needs_person=Exists(blocking))
+        return self.annotate(needs_person=is_blocked)
 
     def not_backing_off(self) -> Self:
         return self.filter(Q(wake_at=None) | Q(wake_at__lte=DatabaseNow()))

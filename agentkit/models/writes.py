@@ -1,11 +1,13 @@
 """The engine's inserts and updates, without the ORM's compiler, which profiles showed to be most of a step."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cache
 from typing import Any
 
-from django.db import connections
-from django.db.models import CharField, Model, PositiveIntegerField, TextField
+from django.db import connections, models
+from django.db.models import Model
 
 from agentkit.models.statements import Statement
 
@@ -17,8 +19,8 @@ def render(connection: Any, row: Model, names: Iterable[str] | None, only_if: st
         names = [field.attname for field in row._meta.concrete_fields if values[field.attname] is not None]
     sql, fields = _compile(connection.alias, type(row), tuple(names), is_new, only_if)
     params = [
-        value if type(value := values[field.attname]) is plain else field.get_db_prep_save(value, connection)
-        for field, plain in fields
+        quick(value) if (quick := ways.get(type(value := values[name]))) else field.get_db_prep_save(value, connection)
+        for name, field, ways in fields
     ]
     return Statement(sql, params)
 
@@ -27,8 +29,8 @@ def render(connection: Any, row: Model, names: Iterable[str] | None, only_if: st
 def _compile(
     alias: str, model: type[Model], names: tuple[str, ...], is_new: bool, only_if: str
 ) -> tuple[str, list[Any]]:
-    """The SQL, and its parameters' fields, each with the type of value that needs no preparing."""
-    quote, meta = connections[alias].ops.quote_name, model._meta
+    """The SQL, and its parameters' fields, each with its quick ways."""
+    vendor, quote, meta = connections[alias].vendor, connections[alias].ops.quote_name, model._meta
     fields: list[Any] = [meta.get_field(name) for name in names]
     table, columns = quote(meta.db_table), [quote(field.column) for field in fields]
     if is_new:
@@ -40,8 +42,20 @@ def _compile(
         sql = f"UPDATE {table} SET {assignments} WHERE {quote(meta.pk.column or '')} = %s"
         sql += f" AND {only_if}" if only_if else ""
         fields.append(meta.pk)
-    return sql, [(field, _plain_type(getattr(field, "target_field", field))) for field in fields]
+    return sql, [(each.attname, each, _quick_ways(getattr(each, "target_field", each), vendor)) for each in fields]
 
 
-def _plain_type(field: Any) -> type | None:
-    return str if isinstance(field, CharField | TextField) else int if isinstance(field, PositiveIntegerField) else None
+def _quick_ways(field: Any, vendor: str) -> dict[type, Callable[[Any], object]]:
+    """For the usual types of a field's values, how to make a parameter without the ORM."""
+    if isinstance(field, models.CharField | models.TextField):
+        return {str: str}
+    if vendor != "postgresql":
+        return {int: int} if isinstance(field, models.PositiveIntegerField) else {}
+    # It reads any type from text, and its driver is quickest when given nothing else.
+    ways: dict[type, Any] = {
+        models.PositiveIntegerField: {int: str},
+        models.BooleanField: {bool: str},
+        models.DateTimeField: {datetime: datetime.isoformat},
+        models.JSONField: {dict: json.dumps, list: json.dumps},
+    }
+    return dict(ways.get(type(field), {}))

@@ -19,7 +19,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-MAX_IDLE = 64
+MAX_IDLE = 500
 
 
 class Line:

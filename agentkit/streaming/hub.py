@@ -16,6 +16,8 @@ from agentkit.streaming.state import TurnState
 POLL = 0.1
 # Only a net for a lost poke, and with many watchers each poll is slow enough to hold up deltas.
 POLL_WITH_REDIS = 10
+# The longest that a new subscription waits for the thread that listens.
+LISTEN = 0.05
 
 
 class Hub(Background[Feed]):
@@ -24,6 +26,7 @@ class Hub(Background[Feed]):
         self._feeds: dict[str, Feed] = {}
         self._feeds_lock = threading.Lock()
         self._polled_at = 0.0
+        self._has_gaps = False
 
     @contextmanager
     def watching(self, turn_id: str, on_change: Callable[[], None]) -> Iterator[Callable[[], TurnState | None]]:
@@ -50,10 +53,16 @@ class Hub(Background[Feed]):
         feed.is_poked = True
         self.hurry()
 
+    def mind_gap(self) -> None:
+        """A feed has a delta that is ahead of its rows, so they are read until they have caught up."""
+        if not self._has_gaps:
+            self.hurry()
+
     def interval(self) -> float:
-        return POLL
+        return 1 if subscriber.is_listening and not self._has_gaps else POLL
 
     def tick(self, members: list[Feed]) -> None:
+        self._has_gaps = any(feed.has_gap for feed in members)
         poked = {feed for feed in members if feed.is_poked}
         for feed in poked:
             feed.is_poked = False
@@ -78,8 +87,8 @@ class Subscriber(Background[Feed]):
     def _reset(self) -> None:
         super()._reset()
         self._pubsub: Any = None
-        self._channels: set[str] = set()
-        self._failed = False
+        self._feeds: dict[str, Feed] = {}  # by channel
+        self._failed = self._has_changed = False
 
     @property
     def is_listening(self) -> bool:
@@ -89,34 +98,47 @@ class Subscriber(Background[Feed]):
         return bus.RETRY_AFTER if self._failed else 0
 
     def tick(self, members: list[Feed]) -> None:
-        feeds = {bus.PREFIX + feed.turn_id: feed for feed in members}
         try:
-            self._pubsub = self._pubsub or bus.client(settings.REDIS_URL).pubsub()
-            if new := feeds.keys() - self._channels:
-                self._pubsub.subscribe(*new)
-            if old := self._channels - feeds.keys():
-                self._pubsub.unsubscribe(*old)
-            self._channels, self._failed = set(feeds), False
-            until = time.monotonic() + POLL
-            while time.monotonic() < until and not self._hurry.is_set():
-                self._deliver(self._pubsub.get_message(timeout=0.02), feeds)
+            if self._has_changed or self._pubsub is None:
+                self._subscribe()
+            self._failed = False
+            until = time.monotonic() + 1
+            while time.monotonic() < until and not self._has_changed:
+                self._deliver(self._pubsub.get_message(timeout=LISTEN))
         except Exception:
             self._failed = True
+            hub.hurry()
             raise
+
+    def _subscribe(self) -> None:
+        self._has_changed = False
+        before, self._feeds = self._feeds, {bus.PREFIX + feed.turn_id: feed for feed in self.members()}
+        self._pubsub = self._pubsub or bus.client(settings.REDIS_URL).pubsub()
+        # A turn's new feed is subscribed again, for the poke that this brings.
+        if new := [channel for channel, feed in self._feeds.items() if before.get(channel) is not feed]:
+            self._pubsub.subscribe(*new)
+        if old := before.keys() - self._feeds.keys():
+            self._pubsub.unsubscribe(*old)
 
     def add(self, member: Feed) -> None:
         super().add(member)
-        self.hurry()
+        self._has_changed = True
 
-    def _deliver(self, message: dict[str, Any] | None, feeds: dict[str, Feed]) -> None:
-        if message and (feed := feeds.get(message["channel"].decode())):
+    def discard(self, member: Feed) -> None:
+        super().discard(member)
+        self._has_changed = True
+
+    def _deliver(self, message: dict[str, Any] | None) -> None:
+        if message and (feed := self._feeds.get(message["channel"].decode())):
             if message["type"] == "message" and (delta := json.loads(message["data"])):
                 feed.take_delta(delta)
+                if feed.has_gap:
+                    hub.mind_gap()
             else:  # a poke, or a new subscription, before which one may have been missed
                 hub.poke(feed)
 
     def rest(self) -> None:
-        pubsub, self._pubsub, self._channels = self._pubsub, None, set()
+        pubsub, self._pubsub, self._feeds = self._pubsub, None, {}
         if pubsub:
             pubsub.close()
 

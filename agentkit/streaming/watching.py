@@ -67,17 +67,24 @@ async def astates(turn_id: str, patience: float | None, *, is_shared: bool) -> A
     while not is_shared:
         yield await sync_to_async(state.load)(turn_id)
         await asyncio.sleep(POLL)
-    changed, loop = asyncio.Event(), asyncio.get_running_loop()
+    woken, loop, has_changed = asyncio.Event(), asyncio.get_running_loop(), False
+
+    def note_change() -> None:
+        nonlocal has_changed
+        has_changed = True
+        woken.set()
 
     def on_change() -> None:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(changed.set)
+            loop.call_soon_threadsafe(note_change)
 
     with hub.watching(turn_id, on_change) as latest:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await changed.wait()
-            has_changed = changed.is_set()
-            changed.clear()
-            yield latest() if has_changed else None
+            # Much cheaper than a timeout, which matters with a thousand idle streams.
+            timer = loop.call_later(patience, woken.set) if patience else None
+            await woken.wait()
+            woken.clear()
+            if timer:
+                timer.cancel()
+            current, has_changed = latest() if has_changed else None, False
+            yield current

@@ -25,7 +25,7 @@ def site(django_db_setup, port):
 
 @pytest.fixture
 def broker(configure, port, monkeypatch):
-    monkeypatch.setattr(bus, "_down_until", 0)  # an earlier test's outage is over
+    monkeypatch.setattr(bus.publisher, "down_until", 0)  # an earlier test's outage is over
     configure(REDIS_URL=(url := f"redis://127.0.0.1:{port}"))
     yield (client := bus.client(url))
     client.connection_pool.disconnect()

@@ -10,9 +10,19 @@ from agentkit.engine.locks import for_update
 from agentkit.engine.runner.claims import Claim
 from agentkit.models import Turn, db
 from agentkit.models.fields import DatabaseNow
+from agentkit.models.prepared import Among, Prepared
 
 # How soon a cancelled turn's model call is aborted. It costs one read per process, however many turns run.
 REVOCATION_POLL = 0.5
+
+_CLAIMS = Prepared(Turn, lambda ids: Turn.objects.filter(Among("pk", ids)).order_by().values_list("claim"))
+# One locked turn must not hold up the beats of the others.
+_UNLOCKED = Prepared(
+    Turn,
+    lambda ids, tokens: for_update(
+        Turn.objects.filter(Among("pk", ids), Among("claim", tokens)), skip_locked=True
+    ).values_list("claim", "pk"),
+)
 
 
 class Heartbeat(Background[Claim]):
@@ -41,8 +51,7 @@ class Heartbeat(Background[Claim]):
                 # A last beat past the deadline tells the sweep that this worker hung, and did not die.
                 self.discard(claim)
 
-        turns = Turn.objects.filter(pk__in=[claim.turn_id for claim in members]).order_by()
-        standing = set(turns.values_list("claim", flat=True))
+        standing = {token for (token,) in _CLAIMS([claim.turn_id for claim in members]).fetch()}
         for claim in members:
             if claim.token not in standing:
                 claim.lost.set()
@@ -53,10 +62,8 @@ class Heartbeat(Background[Claim]):
 def _beat(claims: set[Claim]) -> list[Claim]:
     if not claims:
         return []
-    turns = Turn.objects.filter(pk__in=[c.turn_id for c in claims], claim__in=[c.token for c in claims])
-    with db.atomic():
-        # One locked turn must not hold up the beats of the others.
-        reached = dict(for_update(turns, skip_locked=True).values_list("claim", "pk"))
+    with db.atomic(_UNLOCKED([each.turn_id for each in claims], [each.token for each in claims])) as (rows,):
+        reached = dict(rows)
         Turn.objects.filter(pk__in=reached.values()).update(heartbeat_at=DatabaseNow())
     return [claim for claim in claims if claim.token in reached]
 
