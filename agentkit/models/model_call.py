@@ -12,6 +12,8 @@ from agentkit.models.base import ChangingRow, RowQuerySet
 from agentkit.models.fields import DollarField, ExactCharField, IdField, LocalDay
 
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens", "reasoning_tokens")
+# An attempt that failed before any token was counted is not a gap in the total.
+UNPRICED = (Q(status="completed") | Q(input_tokens__isnull=False)) & Q(cost=None)
 
 
 def grouped_by(grouping: str) -> Any:
@@ -27,11 +29,9 @@ class Totals(TypedDict):
 
 
 def _sums() -> dict[str, Any]:
-    # An attempt that failed before any token was counted is not a gap in the total.
-    billed = Q(status="completed") | Q(input_tokens__isnull=False)
     return {
         "calls": Count("pk"),
-        "unpriced": Count("pk", filter=billed & Q(cost=None)),
+        "unpriced": Count("pk", filter=UNPRICED),
         "known_cost": Sum("cost"),
         **{f"all_{kind}": Sum(kind) for kind in TOKEN_KINDS},
     }

@@ -8,6 +8,7 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.contrib.auth import get_user_model
+from django.core.cache import cache
 from django.test import Client
 from django.urls import reverse
 from rest_framework.authtoken.models import Token
@@ -26,6 +27,7 @@ def prepare() -> list[str]:
     _visits.update(_lists("the owner of a tenth", heavy))
     _visits.update(_details(typical))
     _visits.update(_admin(users.create_superuser("staff")))
+    _visits["admin: usage, with nothing cached"] = lambda: (cache.clear(), _visits["admin: usage"]())[1]
     _visits["sweep"] = lambda: expect("the turns swept", sweep_stale_turns(), {})
     # Last, since no worker takes these turns and the sweep would find them.
     idle = iter(Conversation.objects.filter(owner=heavy).values_list("pk", flat=True)[:1000])

@@ -1,10 +1,13 @@
 import re
+from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.core.cache import cache
 from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 import agentkit
 from agentkit import Approval, tool
@@ -163,5 +166,23 @@ def test_the_usage_page_sums_by_day_agent_and_model(root, model, configure, staf
     model.will(Raw(401))
     agentkit.run("bot", "hi"), agentkit.run("bot", "hi")
     for _, (row,) in root.get("/admin/agentkit/usagepage/").context["charts"]:
-        assert (float(row["cost"]), row["turns"], row["failures"], row["latency"] > 0) == (0.001, 2, 1, True)
+        assert (float(row["spent"]), row["turns"], row["failures"], row["latency"] > 0) == (0.001, 2, 1, True)
     assert client_of(staff).get("/admin/agentkit/usagepage/").status_code == 403
+
+
+def test_the_usage_page_adds_up_a_busy_past_day_once_and_other_days_afresh(root):
+    def add(count, days_ago):
+        at = timezone.now() - timedelta(days=days_ago)
+        fields = {"provider": "p", "model": "m", "status": "completed", "cost": 1, "latency_ms": 5, "created_at": at}
+        ModelCall.objects.bulk_create(ModelCall(**fields) for _ in range(count))
+
+    def spent():
+        (_, by_day), _, (_, by_model) = root.get("/admin/agentkit/usagepage/").context["charts"]
+        return [row["spent"] for row in by_day], [(row["key"], row["spent"], row["latency"]) for row in by_model]
+
+    add(500, 0), add(500, 3), add(1, 5), add(500, 40)
+    assert spent() == spent() == ([500, 500, 1], [("p:m", 1001, 5)])
+    add(1, 0), add(1, 3), add(1, 5)
+    assert spent()[0] == [501, 500, 2]
+    cache.clear()
+    assert spent()[0] == [501, 501, 2]
