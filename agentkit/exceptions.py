@@ -17,7 +17,9 @@ AgentkitError
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
+from django.utils import translation
 
 
 class AgentkitError(Exception):
@@ -92,7 +94,10 @@ class ModelError(AgentkitError):
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name in an error."""
-    choices = sorted(choices)
+    # Agents may be defined before translations can be loaded.
+    choices, gettext = sorted(choices), translation.gettext if apps.apps_ready else str
     if close := get_close_matches(str(wrong), choices, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"The choices are: {', '.join(choices)}." if choices else "There are none."
+        return gettext("Did you mean {name!r}?").format(name=close[0])
+    return (
+        gettext("The choices are: {names}.").format(names=", ".join(choices)) if choices else gettext("There are none.")
+    )

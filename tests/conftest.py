@@ -10,9 +10,11 @@ from rest_framework.test import APIClient
 
 import agentkit
 from agentkit.definitions import registry
+from agentkit.models import Turn
+from agentkit.tasks import advance_turn
 from tests.project.desk.models import Person
 from tests.support import helpers
-from tests.support.helpers import empty_tables
+from tests.support.helpers import empty_tables, in_thread
 from tests.support.provider import FakeProvider
 
 settings.register_profile(
@@ -116,3 +118,22 @@ def client_of(user, **headers):
 @pytest.fixture
 def api(owner):
     return client_of(owner)
+
+
+@pytest.fixture
+def worker(configure):
+    """A thread that looks at the rows for work, since a server's in-memory broker is its own."""
+    configure(HEARTBEAT_INTERVAL=0.1)
+    stop = threading.Event()
+
+    def work():
+        while not stop.wait(0.05):
+            for turn in Turn.objects.active().filter(status="pending"):
+                advance_turn(turn.pk)
+
+    working = in_thread(work)
+    yield
+    stop.set()
+    for turn in Turn.objects.active():
+        agentkit.cancel(turn)
+    working.result(60)

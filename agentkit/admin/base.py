@@ -126,3 +126,10 @@ def preformatted(field: str, title: Any) -> Any:
         return "-" if value in (None, "") else format_html('<pre class="ak-pre">{}</pre>', pretty(value))
 
     return show
+
+
+class AttemptAdmin(ReadOnlyAdmin):
+    """For rows of work that may have failed."""
+
+    its_error = preformatted("error", _("error"))
+    its_error_detail = preformatted("error_detail", _("error detail"))

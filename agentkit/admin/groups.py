@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.exceptions import InvalidInput
@@ -32,7 +33,7 @@ class GroupForm(forms.ModelForm):  # type: ignore[type-arg]
         draft.tenant, draft.manager_settings = data.get("tenant", draft.tenant), {}
         try:
             if not isinstance(data["manager_settings"] or {}, dict):
-                raise InvalidInput('The settings are an object, such as {"max_turns": 4}.')
+                raise InvalidInput(gettext('The settings are an object, such as {"max_turns": 4}.'))
             config = {**(data["manager_settings"] or {}), "manager_agent_name": data["manager_agent_name"] or None}
             definition.apply(draft, agent_names=data["agent_names"], manager_config=config)
             definition.check_blocks(draft, list(data["shared_blocks"]))

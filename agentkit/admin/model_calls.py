@@ -4,13 +4,13 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted, pretty
+from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted, pretty
 from agentkit.engine import prompt
 from agentkit.models import ModelCall
 
 
 @admin.register(ModelCall)
-class ModelCallAdmin(ReadOnlyAdmin):
+class ModelCallAdmin(AttemptAdmin):
     change_form_template = "admin/agentkit/model_call.html"
     list_display = [
         *("id", "provider", "model", "status_badge", "input_tokens", "output_tokens", "cost", "latency_ms"),
@@ -24,8 +24,6 @@ class ModelCallAdmin(ReadOnlyAdmin):
     ]
 
     its_usage = preformatted("usage", _("usage"))
-    its_error = preformatted("error", _("error"))
-    its_error_detail = preformatted("error_detail", _("error detail"))
 
     def details(self, request: HttpRequest, row: ModelCall) -> dict[str, Any]:
         # Seeing what was spent is not leave to read what was said.

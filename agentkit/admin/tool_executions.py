@@ -1,12 +1,12 @@
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted
+from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
 from agentkit.models import ToolExecution
 
 
 @admin.register(ToolExecution)
-class ToolExecutionAdmin(ReadOnlyAdmin):
+class ToolExecutionAdmin(AttemptAdmin):
     change_list_template = "admin/agentkit/tool_executions.html"
     list_display = ["id", "tool_name", "status_badge", "effect", "has_late_outcome", "its_turn", "created_at"]
     list_filter = ["status", agent_filter("turn__agent_name"), "created_at"]
@@ -19,8 +19,6 @@ class ToolExecutionAdmin(ReadOnlyAdmin):
 
     its_arguments = preformatted("arguments", _("arguments"))
     its_result = preformatted("result", _("result"))
-    its_error = preformatted("error", _("error"))
-    its_error_detail = preformatted("error_detail", _("error detail"))
     its_late_outcome = preformatted("late_outcome", _("late outcome"))
 
     @admin.display(description=_("late outcome"))

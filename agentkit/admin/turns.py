@@ -8,7 +8,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import waterfall
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted
+from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
 from agentkit.conf import settings
 from agentkit.engine.verbs import control
 from agentkit.exceptions import Conflict
@@ -16,7 +16,7 @@ from agentkit.models import Turn
 
 
 @admin.register(Turn)
-class TurnAdmin(ReadOnlyAdmin):
+class TurnAdmin(AttemptAdmin):
     change_form_template = "admin/agentkit/turn.html"
     list_display = ["id", "status_badge", "note", "agent_name", "excerpt", "cost", "its_conversation", "created_at"]
     list_filter = ["status", agent_filter("agent_name"), "created_at"]
@@ -30,8 +30,6 @@ class TurnAdmin(ReadOnlyAdmin):
     ]
 
     its_output_data = preformatted("output_data", _("output data"))
-    its_error = preformatted("error", _("error"))
-    its_error_detail = preformatted("error_detail", _("error detail"))
     its_usage = preformatted("usage", _("usage"))
     its_options = preformatted("options", _("options"))
 

@@ -15,10 +15,8 @@ from agentkit.text import clean
 def page_size(request: Any, default: int = 50) -> int:
     asked = request.query_params.get("limit", str(min(default, settings.MAX_PAGE_SIZE)))
     if not (asked.isdecimal() and len(asked) < 10 and 1 <= int(asked) <= settings.MAX_PAGE_SIZE):
-        raise InvalidInput(
-            gettext("The limit must be from 1 to {limit} (MAX_PAGE_SIZE).").format(limit=settings.MAX_PAGE_SIZE),
-            field="limit",
-        )
+        message = gettext("The limit must be from 1 to {limit} (MAX_PAGE_SIZE).")
+        raise InvalidInput(message.format(limit=settings.MAX_PAGE_SIZE), field="limit")
     return int(asked)
 
 
@@ -55,9 +53,8 @@ class BeforeAndAfter(pagination.CursorPagination):
         for name, side in (("after", "gt"), ("before", "lt")):
             if pk := request.query_params.get(name):
                 if (row := view.get_queryset().filter(pk=clean(pk)).first()) is None:
-                    raise InvalidInput(
-                        gettext("`{name}` must be the id of one of these.").format(name=name), field=name
-                    )
+                    message = gettext("`{name}` must be the id of one of these.")
+                    raise InvalidInput(message.format(name=name), field=name)
                 window = window.filter(_beyond(row, side))
         is_backward = request.query_params.get("before") and not request.query_params.get("after")
         page = list(window.reverse()[:size])[::-1] if is_backward else list(window[:size])

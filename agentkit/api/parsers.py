@@ -15,11 +15,8 @@ class TooLarge(APIException):
 def _refuse_over(limit: int, context: Any, settings_names: str) -> None:
     declared = str(context["request"].META.get("CONTENT_LENGTH") or 0)
     if declared.isdecimal() and int(declared) > limit:
-        raise TooLarge(
-            gettext("The request is over {limit} bytes, which follows from {settings_names}.").format(
-                limit=limit, settings_names=settings_names
-            )
-        )
+        message = gettext("The request is over {limit} bytes, which follows from {settings_names}.")
+        raise TooLarge(message.format(limit=limit, settings_names=settings_names))
 
 
 def _text_allowance() -> int:

@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.engine.verbs import inputs
@@ -29,9 +30,9 @@ class NewConversation(ConversationChange):
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("agent" in attrs) == ("group" in attrs):
-            raise serializers.ValidationError({"agent": ["Give either an agent or a group."]})
+            raise serializers.ValidationError({"agent": [gettext("Give either an agent or a group.")]})
         if "group" in attrs and attrs.get("subject") is not None:
-            raise serializers.ValidationError({"subject": ["A group's conversation takes no subject."]})
+            raise serializers.ValidationError({"subject": [gettext("A group's conversation takes no subject.")]})
         return attrs
 
 

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Any, TypedDict
 
+from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolExecution, Turn
@@ -126,7 +127,7 @@ class TreeOut(serializers.ModelSerializer[Turn]):
     def to_representation(self, turn: Turn) -> dict[str, Any]:
         shown = super().to_representation(turn)
         if turn.error and turn.conversation.internal:  # it may be a private tool's own words
-            shown["error"] = {"code": turn.error["code"], "message": "The details are private."}
+            shown["error"] = {"code": turn.error["code"], "message": gettext("The details are private.")}
         return shown
 
     def get_children(self, turn: Turn) -> list[dict[str, Any]]:

@@ -80,10 +80,8 @@ def apply(
 
 def _check_members(members: Any) -> None:
     if not (isinstance(members, list | tuple) and 1 <= len(members) <= MOST_MEMBERS):
-        raise InvalidInput(
-            gettext("A group needs a list of 1 to {limit} agents' names.").format(limit=MOST_MEMBERS),
-            field="agent_names",
-        )
+        message = gettext("A group needs a list of 1 to {limit} agents' names.")
+        raise InvalidInput(message.format(limit=MOST_MEMBERS), field="agent_names")
     for name in members:
         _check_agent(name, "agent_names")
         if members.count(name) > 1:
@@ -92,17 +90,20 @@ def _check_members(members: Any) -> None:
 
 def _check_agent(name: object, field: str) -> None:
     if not (isinstance(name, str) and name in registry.agents):
-        raise InvalidInput(f"No agent is registered as {name!r}. {suggest(name, registry.agents)}", field=field)
+        message = gettext("No agent is registered as {name!r}.").format(name=name)
+        raise InvalidInput(f"{message} {suggest(name, registry.agents)}", field=field)
 
 
 def _checked_settings(members: Sequence[str], config: dict[str, Any]) -> dict[str, Any]:
     kind = config["manager_type"]
     if not (isinstance(kind, str) and (manager := manager_class(kind))):
-        raise InvalidInput(f"No manager has the type {kind!r}. {suggest(kind, manager_types())}", field="manager_type")
+        message = gettext("No manager has the type {kind!r}.").format(kind=kind)
+        raise InvalidInput(f"{message} {suggest(kind, manager_types())}", field="manager_type")
     config = {name: value for name, value in config.items() if value is not None}  # null asks for the default
     known = [*manager.defaults, *(["manager_agent_name"] if manager.has_agent else [])]
     for name in sorted(config.keys() - {"manager_type", *known}):
-        raise InvalidInput(f"A {kind} group has no {name}. {suggest(name, known)}", field=name)
+        message = gettext("A {kind} group has no {name}.").format(kind=kind, name=name)
+        raise InvalidInput(f"{message} {suggest(name, known)}", field=name)
     if manager.has_agent:
         if not (agent := config.get("manager_agent_name")):
             raise InvalidInput(gettext("A {kind} group needs a manager.").format(kind=kind), field="manager_agent_name")

@@ -25,13 +25,8 @@ def direct(manager: Manager, work: Work) -> None:
         return
     for speech in speeches:
         if speech.error and not manager.tolerates_failure_of(speech.agent):
-            turns.fail(
-                turn,
-                speech.error["code"],
-                gettext("{agent} did not finish. {message}").format(
-                    agent=speech.agent, message=speech.error["message"]
-                ),
-            )
+            message = gettext("{agent} did not finish. {message}")
+            turns.fail(turn, speech.error["code"], message.format(agent=speech.agent, message=speech.error["message"]))
             return
 
     move = manager.next(meeting)
@@ -45,9 +40,8 @@ def direct(manager: Manager, work: Work) -> None:
     elif turn.steps >= budget.steps:
         turns.fail(turn, "budget_steps", gettext("The turn used up its {steps} steps.").format(steps=budget.steps))
     elif children.depth_left(turn, budget) <= 0:
-        turns.fail(
-            turn, "budget_depth", gettext("A group needs a depth of at least 1, since each speech is a child turn.")
-        )
+        message = gettext("A group needs a depth of at least 1, since each speech is a child turn.")
+        turns.fail(turn, "budget_depth", message)
     else:
         position = turn.children.count()
         for offset, speak in enumerate(speakers):

@@ -46,17 +46,11 @@ class Manager:
             if isinstance(self.defaults[name], str):
                 if not (isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= 32):
                     # Short, because a client may set it and it may end up in instructions.
-                    raise InvalidInput(
-                        gettext("{name} must be 1 to 32 characters, not {value!r}.").format(name=name, value=value),
-                        field=name,
-                    )
+                    message = gettext("{name} must be 1 to 32 characters, not {value!r}.")
+                    raise InvalidInput(message.format(name=name, value=value), field=name)
             elif value != self.defaults[name] and not (type(value) is int and 1 <= value <= 10_000):
-                raise InvalidInput(
-                    gettext("{name} must be a whole number from 1 to 10000, not {value!r}.").format(
-                        name=name, value=value
-                    ),
-                    field=name,
-                )
+                message = gettext("{name} must be a whole number from 1 to 10000, not {value!r}.")
+                raise InvalidInput(message.format(name=name, value=value), field=name)
 
     def next(self, meeting: Meeting) -> Speak | Sequence[Speak] | Finish:
         """Who speaks now. Several speak at once."""

@@ -4,6 +4,7 @@ from typing import Any, Self, TypeVar
 from django.conf import settings
 from django.db import models, router
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from agentkit.models import batch
 
@@ -39,7 +40,7 @@ def _storable(day: date) -> date:
 
 
 class Row(models.Model):
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    created_at = models.DateTimeField(_("created at"), default=timezone.now, editable=False)
 
     class Meta:
         abstract = True
@@ -53,7 +54,7 @@ class Row(models.Model):
 
 
 class ChangingRow(Row):
-    updated_at = models.DateTimeField(auto_now=True)
+    updated_at = models.DateTimeField(_("updated at"), auto_now=True)
 
     class Meta:
         abstract = True

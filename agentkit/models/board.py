@@ -12,7 +12,7 @@ class Board(ChangingRow):
     """A namespace of tasks. Its row is their lock, and remembers which numbers have been used."""
 
     id = IdField("board")
-    namespace = ExactCharField(max_length=200)
+    namespace = ExactCharField(_("namespace"), max_length=200)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_boards", null=True, blank=True)
     tenant = ExactCharField(max_length=200, blank=True)
     # A digest of the three above, since a unique index would not compare their nulls.
@@ -43,14 +43,16 @@ class BoardTask(ChangingRow):
 
     id = IdField("task")
     board = models.ForeignKey(Board, models.CASCADE, "tasks", db_index=False)
-    number = models.PositiveIntegerField(help_text=_("Its id on its board, which is never used again."))
-    subject = models.CharField(max_length=255)
-    description = models.TextField(blank=True)
-    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
-    blocked_by = models.JSONField(default=list, blank=True)
-    assignee = models.CharField(max_length=200, blank=True)
-    working_directory = models.CharField(max_length=1000, blank=True)
-    claimed_by = models.ForeignKey(Turn, models.SET_NULL, "board_tasks", null=True, blank=True)
+    number = models.PositiveIntegerField(_("number"), help_text=_("Its id on its board, which is never used again."))
+    subject = models.CharField(_("subject"), max_length=255)
+    description = models.TextField(_("description"), blank=True)
+    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
+    blocked_by = models.JSONField(_("blocked by"), default=list, blank=True)
+    assignee = models.CharField(_("assignee"), max_length=200, blank=True)
+    working_directory = models.CharField(_("working directory"), max_length=1000, blank=True)
+    claimed_by = models.ForeignKey(
+        Turn, models.SET_NULL, "board_tasks", verbose_name=_("claimed by"), null=True, blank=True
+    )
 
     objects = BoardTaskQuerySet.as_manager()
 

@@ -25,20 +25,26 @@ class ConversationQuerySet(RowQuerySet["Conversation"]):
 
 class Conversation(ChangingRow):
     id = IdField("conv")
-    agent_name = models.CharField(max_length=64)
-    model = models.CharField(max_length=200, blank=True, help_text=_("Empty to follow the agent's own."))
+    agent_name = models.CharField(_("agent name"), max_length=64)
+    model = models.CharField(_("model"), max_length=200, blank=True, help_text=_("Empty to follow the agent's own."))
     owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_conversations", null=True, blank=True, db_index=False
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        "agentkit_conversations",
+        verbose_name=_("owner"),
+        null=True,
+        blank=True,
+        db_index=False,
     )
-    tenant = ExactCharField(max_length=200, blank=True)
+    tenant = ExactCharField(_("tenant"), max_length=200, blank=True)
     subject_type = models.ForeignKey(
         ContentType, models.SET_NULL, "agentkit_conversations", null=True, blank=True, db_index=False
     )
     subject_id = models.CharField(max_length=255, blank=True)
     subject = GenericForeignKey("subject_type", "subject_id")
-    title = models.CharField(max_length=255, blank=True)
+    title = models.CharField(_("title"), max_length=255, blank=True)
     metadata = models.JSONField(default=dict, blank=True)
-    parent = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+    parent = models.ForeignKey("self", models.CASCADE, "children", verbose_name=_("parent"), null=True, blank=True)
     # On a child: the conversation at the top, whose row is the lock for all beneath it.
     root = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
     internal = models.BooleanField(default=False, help_text=_("Hidden from its owner."))

@@ -13,19 +13,23 @@ class AgentGroup(ChangingRow):
     """Made and changed through `agentkit.groups`, which checks it."""
 
     id = IdField("grp")
-    manager_type = models.CharField(max_length=64)
-    agent_names = models.JSONField()
-    description = models.TextField(blank=True)
-    manager_agent_name = models.CharField(max_length=64, blank=True)
-    manager_settings = models.JSONField(default=dict, blank=True)
+    manager_type = models.CharField(_("manager type"), max_length=64)
+    agent_names = models.JSONField(_("agent names"))
+    description = models.TextField(_("description"), blank=True)
+    manager_agent_name = models.CharField(_("manager agent name"), max_length=64, blank=True)
+    manager_settings = models.JSONField(_("manager settings"), default=dict, blank=True)
     budget = models.JSONField(default=dict, blank=True)
     shared_blocks: "models.ManyToManyField[MemoryBlock, Any]" = models.ManyToManyField(
-        "MemoryBlock", "shared_with", blank=True
+        "MemoryBlock", "shared_with", verbose_name=_("shared blocks"), blank=True
     )
-    project_id = ExactCharField(max_length=200, blank=True)
-    tenant = ExactCharField(max_length=200, blank=True)
-    created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_groups", null=True, blank=True)
-    updated_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, "+", null=True, blank=True)
+    project_id = ExactCharField(_("project id"), max_length=200, blank=True)
+    tenant = ExactCharField(_("tenant"), max_length=200, blank=True)
+    created_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, "agentkit_groups", verbose_name=_("created by"), null=True, blank=True
+    )
+    updated_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, "+", verbose_name=_("updated by"), null=True, blank=True
+    )
 
     objects = RowQuerySet["AgentGroup"].as_manager()
 

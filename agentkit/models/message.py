@@ -28,20 +28,31 @@ class Message(Row):
         SUMMARY = "summary", _("summary")
 
     id = IdField("msg")
-    conversation = models.ForeignKey("Conversation", models.CASCADE, "messages", db_index=False)
-    turn = models.ForeignKey("Turn", models.CASCADE, "messages", null=True, blank=True, db_index=False)
-    sequence = models.PositiveIntegerField()
-    role = models.CharField(max_length=16, choices=Role)
-    kind = models.CharField(max_length=16, choices=Kind, default=Kind.TEXT)
-    agent_name = models.CharField(max_length=64, blank=True)
+    conversation = models.ForeignKey(
+        "Conversation", models.CASCADE, "messages", verbose_name=_("conversation"), db_index=False
+    )
+    turn = models.ForeignKey(
+        "Turn", models.CASCADE, "messages", verbose_name=_("turn"), null=True, blank=True, db_index=False
+    )
+    sequence = models.PositiveIntegerField(_("sequence"))
+    role = models.CharField(_("role"), max_length=16, choices=Role)
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.TEXT)
+    agent_name = models.CharField(_("agent name"), max_length=64, blank=True)
     blocks = models.JSONField(default=list, blank=True)
     # One-to-one, so that no bug can give a call two results.
     tool_execution = models.OneToOneField(
-        "ToolExecution", models.CASCADE, related_name="result_message", null=True, blank=True
+        "ToolExecution",
+        models.CASCADE,
+        verbose_name=_("tool execution"),
+        related_name="result_message",
+        null=True,
+        blank=True,
     )
-    provider_message_id = models.CharField(max_length=200, blank=True)
+    provider_message_id = models.CharField(_("provider message id"), max_length=200, blank=True)
     metadata = models.JSONField(default=dict, blank=True)
-    internal = models.BooleanField(default=False, help_text=_("Shown to the model and to staff, not to the owner."))
+    internal = models.BooleanField(
+        _("internal"), default=False, help_text=_("Shown to the model and to staff, not to the owner.")
+    )
     # A digest of the model and the prompt prefix that the blocks' opaque state may go back to.
     state_scope = models.CharField(max_length=16, blank=True)
 

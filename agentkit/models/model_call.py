@@ -63,16 +63,24 @@ class ModelCall(ChangingRow):
         INTERRUPTED = "interrupted", _("interrupted")
 
     id = IdField("call")
-    turn = models.ForeignKey("Turn", models.SET_NULL, "model_calls", null=True, blank=True, db_index=False)
-    owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, "agentkit_model_calls", null=True, blank=True, db_index=False
+    turn = models.ForeignKey(
+        "Turn", models.SET_NULL, "model_calls", verbose_name=_("turn"), null=True, blank=True, db_index=False
     )
-    tenant = ExactCharField(max_length=200, blank=True)
-    agent_name = models.CharField(max_length=64, blank=True)
-    label = ExactCharField(max_length=200, blank=True)
-    provider = models.CharField(max_length=200)
-    model = models.CharField(max_length=200)
-    status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        "agentkit_model_calls",
+        verbose_name=_("owner"),
+        null=True,
+        blank=True,
+        db_index=False,
+    )
+    tenant = ExactCharField(_("tenant"), max_length=200, blank=True)
+    agent_name = models.CharField(_("agent name"), max_length=64, blank=True)
+    label = ExactCharField(_("label"), max_length=200, blank=True)
+    provider = models.CharField(_("provider"), max_length=200)
+    model = models.CharField(_("model"), max_length=200)
+    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.RUNNING)
 
     # Together with the messages, these give the prompt again.
     snapshot = models.ForeignKey(
@@ -81,15 +89,15 @@ class ModelCall(ChangingRow):
     last_message_sequence = models.PositiveIntegerField(default=0)
     summary = models.JSONField(null=True, blank=True)  # set if it was asked for one
 
-    input_tokens = models.PositiveIntegerField(null=True, blank=True)
-    output_tokens = models.PositiveIntegerField(null=True, blank=True)
+    input_tokens = models.PositiveIntegerField(_("input tokens"), null=True, blank=True)
+    output_tokens = models.PositiveIntegerField(_("output tokens"), null=True, blank=True)
     cached_input_tokens = models.PositiveIntegerField(null=True, blank=True)
     cache_write_tokens = models.PositiveIntegerField(null=True, blank=True)
     reasoning_tokens = models.PositiveIntegerField(null=True, blank=True)
-    cost = DollarField(null=True, blank=True)
+    cost = DollarField(verbose_name=_("cost"), null=True, blank=True)
     reservation = models.JSONField(null=True, blank=True)
-    latency_ms = models.PositiveIntegerField(null=True, blank=True)
-    finish_reason = models.CharField(max_length=20, blank=True)
+    latency_ms = models.PositiveIntegerField(_("latency in ms"), null=True, blank=True)
+    finish_reason = models.CharField(_("finish reason"), max_length=20, blank=True)
     error = models.JSONField(null=True, blank=True)
     error_detail = models.TextField(blank=True)
     # The reply so far, for watchers. Emptied when the attempt ends.

@@ -35,11 +35,11 @@ class ToolExecution(ChangingRow):
         INTERRUPTED = "interrupted", _("interrupted")
 
     id = IdField("tool")
-    turn = models.ForeignKey("Turn", models.CASCADE, "tool_executions", db_index=False)
+    turn = models.ForeignKey("Turn", models.CASCADE, "tool_executions", verbose_name=_("turn"), db_index=False)
     sequence = models.PositiveIntegerField()
-    tool_call_id = models.CharField(max_length=200, blank=True)
-    tool_name = models.CharField(max_length=200)
-    status = models.CharField(max_length=20, choices=Status, default=Status.PENDING)
+    tool_call_id = models.CharField(_("tool call id"), max_length=200, blank=True)
+    tool_name = models.CharField(_("tool name"), max_length=200)
+    status = models.CharField(_("status"), max_length=20, choices=Status, default=Status.PENDING)
     arguments = models.JSONField(default=dict, blank=True)
     result = JSONTextField(null=True, blank=True)
     error = models.JSONField(null=True, blank=True)
@@ -47,20 +47,25 @@ class ToolExecution(ChangingRow):
     late_outcome = JSONTextField(null=True, blank=True)
 
     # Copied from the tool, since a sweeper or a web process may not know it, or may know another version.
-    effect = models.CharField(max_length=16, blank=True)
-    private = models.BooleanField(default=False)
-    approval_permission = models.CharField(max_length=200, blank=True)
+    effect = models.CharField(_("effect"), max_length=16, blank=True)
+    private = models.BooleanField(_("private"), default=False)
+    approval_permission = models.CharField(_("approval permission"), max_length=200, blank=True)
     approval_allows_self = models.BooleanField(default=False)
-    approval_expires_at = models.DateTimeField(null=True, blank=True)
+    approval_expires_at = models.DateTimeField(_("approval expires at"), null=True, blank=True)
 
     decided_by = models.ForeignKey(
-        django_settings.AUTH_USER_MODEL, models.SET_NULL, "agentkit_decisions", null=True, blank=True
+        django_settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        "agentkit_decisions",
+        verbose_name=_("decided by"),
+        null=True,
+        blank=True,
     )
-    decided_at = models.DateTimeField(null=True, blank=True)
-    decision_reason = models.TextField(blank=True)
+    decided_at = models.DateTimeField(_("decided at"), null=True, blank=True)
+    decision_reason = models.TextField(_("decision reason"), blank=True)
 
-    started_at = models.DateTimeField(null=True, blank=True)
-    completed_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(_("started at"), null=True, blank=True)
+    completed_at = models.DateTimeField(_("completed at"), null=True, blank=True)
 
     objects = ToolExecutionQuerySet.as_manager()
 

@@ -67,30 +67,38 @@ class Turn(ChangingRow):
         STALE = "stale", _("stale")
 
     id = IdField("turn")
-    conversation = models.ForeignKey("Conversation", models.CASCADE, "turns", db_index=False)
-    sequence = models.PositiveIntegerField()
-    agent_name = models.CharField(max_length=64)
-    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
-    input = models.TextField(blank=True)
-    model = models.CharField(max_length=200, blank=True)
+    conversation = models.ForeignKey(
+        "Conversation", models.CASCADE, "turns", verbose_name=_("conversation"), db_index=False
+    )
+    sequence = models.PositiveIntegerField(_("sequence"))
+    agent_name = models.CharField(_("agent name"), max_length=64)
+    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
+    input = models.TextField(_("input"), blank=True)
+    model = models.CharField(_("model"), max_length=200, blank=True)
     options = models.JSONField(default=dict, blank=True)
     idempotency_digest = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
     request_digest = models.CharField(max_length=64, blank=True)
 
-    output_text = models.TextField(blank=True)
+    output_text = models.TextField(_("output text"), blank=True)
     output_data = JSONTextField(null=True, blank=True)
     error = models.JSONField(null=True, blank=True)
     error_detail = models.TextField(blank=True)
     usage = models.JSONField(default=no_usage)
-    cost = DollarField(null=True, blank=True)
+    cost = DollarField(verbose_name=_("cost"), null=True, blank=True)
     has_unpriced_calls = models.BooleanField(default=False)
 
-    parent_turn = models.ForeignKey("self", models.CASCADE, "children", null=True, blank=True)
+    parent_turn = models.ForeignKey(
+        "self", models.CASCADE, "children", verbose_name=_("parent turn"), null=True, blank=True
+    )
     parent_tool_execution = models.OneToOneField(
         "ToolExecution", models.CASCADE, related_name="child_turn", null=True, blank=True
     )
-    root_turn = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
-    absorbed_by = models.ForeignKey("self", models.CASCADE, "absorbed", null=True, blank=True)
+    root_turn = models.ForeignKey(
+        "self", models.CASCADE, "descendants", verbose_name=_("root turn"), null=True, blank=True
+    )
+    absorbed_by = models.ForeignKey(
+        "self", models.CASCADE, "absorbed", verbose_name=_("absorbed by"), null=True, blank=True
+    )
     has_children = models.BooleanField(default=False)  # so that most turns end without looking for any
 
     context_message_sequence = models.PositiveIntegerField(null=True, blank=True)
@@ -107,17 +115,17 @@ class Turn(ChangingRow):
     repairs = models.PositiveIntegerField(default=0)
     model_retries = models.PositiveIntegerField(default=0)
     fallbacks = models.PositiveIntegerField(default=0)
-    recoveries = models.PositiveIntegerField(default=0)
+    recoveries = models.PositiveIntegerField(_("recoveries"), default=0)
     resends = models.PositiveIntegerField(default=0)
     seconds_left = models.FloatField(null=True, blank=True)
     context_window = models.PositiveIntegerField(null=True, blank=True)  # as learnt from an overflow
     unknown_since = models.DateTimeField(null=True, blank=True)
 
-    started_at = models.DateTimeField(null=True, blank=True)
-    heartbeat_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(_("started at"), null=True, blank=True)
+    heartbeat_at = models.DateTimeField(_("heartbeat at"), null=True, blank=True)
     deadline_at = models.DateTimeField(null=True, blank=True)
-    wake_at = models.DateTimeField(null=True, blank=True)
-    completed_at = models.DateTimeField(null=True, blank=True)
+    wake_at = models.DateTimeField(_("wake at"), null=True, blank=True)
+    completed_at = models.DateTimeField(_("completed at"), null=True, blank=True)
 
     needs_person: bool  # from `with_needs_person`
 

@@ -41,9 +41,8 @@ class Cursor:
         if not event_id:
             return cls()
         if not re.fullmatch(r"([0-9]{1,10}\.){6}\w{0,32}", event_id, re.ASCII):
-            raise InvalidInput(
-                gettext("Last-Event-ID is not the id of an event from this stream."), field="last_event_id"
-            )
+            message = gettext("Last-Event-ID is not the id of an event from this stream.")
+            raise InvalidInput(message, field="last_event_id")
         *numbers, call_id = event_id.split(".")
         entries, sequence, part, text, reasoning, checksum = map(int, numbers)
         return cls(entries, sequence, part, text, reasoning, checksum, call_id)
@@ -54,7 +53,7 @@ class Cursor:
     def advance(self, state: TurnState) -> Iterator[Event]:
         if state.turn is None:
             yield from self._reset()
-            error = {"code": "deleted", "message": "The conversation was deleted."}
+            error = {"code": "deleted", "message": gettext("The conversation was deleted.")}
             yield self._event("done", status="cancelled", error=error, output_text="", output_data=None)
             return
         if self.call_id in state.dropped_calls:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit.blocks import ToolCall
 from agentkit.models import Message, ToolExecution
 from agentkit.text import parse_object
-
-_HIDDEN = "This tool's details are private."
 
 
 def arguments(call: ToolCall) -> dict[str, Any] | None:
@@ -24,7 +24,7 @@ def result(execution: ToolExecution) -> Any:
 
 def error(execution: ToolExecution) -> dict[str, str] | None:
     if execution.error and execution.private:
-        return {"code": execution.error["code"], "message": _HIDDEN}
+        return {"code": execution.error["code"], "message": gettext("This tool's details are private.")}
     return dict(execution.error) if execution.error else None
 
 

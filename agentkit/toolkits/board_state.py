@@ -34,15 +34,13 @@ class Task:
         for name in ("blocked_by", "blocks"):
             object.__setattr__(self, name, tuple(sorted(set(getattr(self, name)))))
         if not (type(self.id) is int and 0 < self.id < 2**30):
-            raise InvalidInput(
-                gettext("A task's id is a positive whole number, not {id!r}.").format(id=self.id), field="id"
-            )
+            message = gettext("A task's id is a positive whole number, not {id!r}.")
+            raise InvalidInput(message.format(id=self.id), field="id")
         if not self.subject.strip():
             raise InvalidInput(gettext("The subject is empty."), field="subject")
         if self.status not in get_args(Status):
-            raise InvalidInput(
-                f"No status is {self.status!r}. {suggest(self.status, get_args(Status))}", field="status"
-            )
+            message = gettext("No status is {status!r}.").format(status=self.status)
+            raise InvalidInput(f"{message} {suggest(self.status, get_args(Status))}", field="status")
 
 
 class BoardState:
@@ -81,7 +79,12 @@ class BoardState:
     def claim(self, id: int, assignee: str, *, turn: Any = None) -> Task:
         task = self.get(id)
         if task.status != "pending" or task.assignee not in ("", assignee):
-            raise Conflict(f"Task {id} is {task.status}" + (f", with {task.assignee}." if task.assignee else "."))
+            message = (
+                gettext("Task {id} is {status}, with {assignee}.")
+                if task.assignee
+                else gettext("Task {id} is {status}.")
+            )
+            raise Conflict(message.format(id=id, status=task.status, assignee=task.assignee))
         return self._put(task, {"status": "in_progress", "assignee": assignee, "claimed_by": getattr(turn, "pk", turn)})
 
     def delete(self, id: int) -> None:
@@ -102,16 +105,14 @@ class BoardState:
         tasks = {**self._tasks, task.id: task}
         for other in set(task.blocks) ^ set(before.blocks):
             if other not in tasks:
-                raise InvalidInput(gettext("There is no task {other!r}.").format(other=other), field="blocks")
+                raise InvalidInput(gettext("There is no task {id!r}.").format(id=other), field="blocks")
             added = replace(tasks[other], blocked_by=(*tasks[other].blocked_by, task.id))
             tasks[other] = added if other in task.blocks else _without(tasks[other], task.id)
         changed = BoardState(last_id=self.last_id)
         changed.replace(tasks.values())
         if before.status == "pending" and task.status != "pending" and (blockers := changed.blockers(task.id)):
-            raise Conflict(
-                gettext("Task {id} can't start: it is blocked by {blockers}.").format(id=task.id, blockers=blockers),
-                code="blocked",
-            )
+            message = gettext("Task {id} can't start: it is blocked by {blockers}.")
+            raise Conflict(message.format(id=task.id, blockers=blockers), code="blocked")
         self._tasks, self.last_id = changed._tasks, changed.last_id
         return self._tasks[task.id]
 
@@ -124,20 +125,18 @@ def _without(task: Task, blocker: int) -> Task:
 
 def _check(tasks: dict[int, Task]) -> None:
     if len(tasks) > settings.MAX_BOARD_TASKS:
-        raise LimitExceeded(
-            gettext("A board holds at most {limit} tasks (MAX_BOARD_TASKS).").format(limit=settings.MAX_BOARD_TASKS)
-        )
+        message = gettext("A board holds at most {limit} tasks (MAX_BOARD_TASKS).")
+        raise LimitExceeded(message.format(limit=settings.MAX_BOARD_TASKS))
     for task in tasks.values():
         if task.id in task.blocked_by:
             raise InvalidInput(gettext("Task {id} can't block itself.").format(id=task.id), field="blocked_by")
         for unknown in set(task.blocked_by) - tasks.keys():
-            raise InvalidInput(gettext("There is no task {unknown!r}.").format(unknown=unknown), field="blocked_by")
+            raise InvalidInput(gettext("There is no task {id!r}.").format(id=unknown), field="blocked_by")
     try:
         TopologicalSorter({task.id: task.blocked_by for task in tasks.values()}).prepare()
     except CycleError as error:
-        raise InvalidInput(
-            gettext("That would make a cycle: {args}.").format(args=error.args[1]), field="blocked_by"
-        ) from None
+        message = gettext("That would make a cycle: {ids}.")
+        raise InvalidInput(message.format(ids=error.args[1]), field="blocked_by") from None
 
 
 def _linked(tasks: dict[int, Task]) -> dict[int, Task]:

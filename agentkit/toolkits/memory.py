@@ -35,12 +35,8 @@ class Block:
         if not inputs.text(self.label, "label", 100).strip():
             raise InvalidInput(gettext("The label is empty."), field="label")
         if not (type(self.limit) is int and 0 < self.limit <= LARGEST_LIMIT):
-            raise InvalidInput(
-                gettext("The limit must be from 1 to {limit}, not {value!r}.").format(
-                    limit=LARGEST_LIMIT, value=self.limit
-                ),
-                field="limit",
-            )
+            message = gettext("The limit must be from 1 to {limit}, not {value!r}.")
+            raise InvalidInput(message.format(limit=LARGEST_LIMIT, value=self.limit), field="limit")
         for name, limit in {"label": 100, "value": self.limit, "description": 2000}.items():
             object.__setattr__(self, name, inputs.text(getattr(self, name), name, limit))
 
@@ -75,11 +71,8 @@ class Memory:
 
     def create(self, block: Block, **fields: Any) -> MemoryBlock:
         if MemoryBlock.objects.filter(scope=self.scope).count() >= settings.MAX_MEMORY_BLOCKS:
-            raise LimitExceeded(
-                gettext("Memory already has {limit} blocks (MAX_MEMORY_BLOCKS).").format(
-                    limit=settings.MAX_MEMORY_BLOCKS
-                )
-            )
+            message = gettext("Memory already has {limit} blocks (MAX_MEMORY_BLOCKS).")
+            raise LimitExceeded(message.format(limit=settings.MAX_MEMORY_BLOCKS))
         return self._insert(block, **fields)
 
     def _insert(self, block: Block, **fields: Any) -> MemoryBlock:
@@ -116,9 +109,8 @@ class Memory:
         try:
             text = dumps(jsonable(value))
         except ValueError as error:
-            raise InvalidInput(
-                gettext("The value must be JSON, but {error}.").format(error=error), field="value"
-            ) from error
+            message = gettext("The value must be JSON, but {error}.")
+            raise InvalidInput(message.format(error=error), field="value") from error
         if self._row(key) is None:
             try:
                 return self.create(Block(key, text), is_plain=True)
@@ -134,7 +126,8 @@ class Memory:
 def find(blocks: list[MemoryBlock], label: str) -> MemoryBlock:
     by_label = {block.label: block for block in reversed(blocks)}
     if label not in by_label:
-        raise InvalidInput(f"There is no block labelled {label!r}. {suggest(label, by_label)}", field="label")
+        message = gettext("There is no block labelled {label!r}.").format(label=label)
+        raise InvalidInput(f"{message} {suggest(label, by_label)}", field="label")
     return by_label[label]
 
 
@@ -149,11 +142,8 @@ def append(block: MemoryBlock, text: str) -> MemoryBlock:
 def replace(block: MemoryBlock, old: str, new: str) -> MemoryBlock:
     def replaced(row: MemoryBlock) -> str:
         if not old or (count := row.value.count(old)) != 1:
-            raise Conflict(
-                gettext("The text to replace must occur once, not {count} times, in: {value}").format(
-                    count=count if old else 0, value=row.value
-                )
-            )
+            message = gettext("The text to replace must occur once, not {count} times, in: {value}")
+            raise Conflict(message.format(count=count if old else 0, value=row.value))
         return row.value.replace(old, new)
 
     return _edit(block, replaced)
@@ -164,12 +154,8 @@ def change(block: MemoryBlock, *, version: int | None = None, **fields: Any) -> 
 
     def rewritten(row: MemoryBlock) -> str:
         if version is not None and version != row.version:
-            raise Conflict(
-                gettext("The block has changed. It is now version {version}: {value}").format(
-                    version=row.version, value=row.value
-                ),
-                code="changed",
-            )
+            message = gettext("The block has changed. It is now version {version}: {value}")
+            raise Conflict(message.format(version=row.version, value=row.value), code="changed")
         return str(fields.get("value", row.value))
 
     others = {name: value for name, value in fields.items() if name != "value"}
@@ -183,9 +169,10 @@ def _edit(
         row = for_update(MemoryBlock.objects.all()).get(pk=block.pk)
         if row.read_only:
             raise NotAllowed(gettext("The block {label!r} is read-only.").format(label=row.label))
-        if row.is_plain != is_plain:
-            kind = "a key, which is changed by setting it" if row.is_plain else "a block of text, which can't be set"
-            raise Conflict(gettext("{label!r} is {kind}.").format(label=row.label, kind=kind))
+        if row.is_plain and not is_plain:
+            raise Conflict(gettext("{label!r} is a key, which is changed by setting it.").format(label=row.label))
+        if is_plain and not row.is_plain:
+            raise Conflict(gettext("{label!r} is a block of text, which can't be set.").format(label=row.label))
         checked = Block(row.label, value_from(row), **{"description": row.description, "limit": row.limit, **fields})
         row.write(**vars(checked), version=row.version + 1)
     return row

@@ -5,11 +5,8 @@ import httpx
 import pytest
 
 import agentkit
-from agentkit.models import Turn
-from agentkit.tasks import advance_turn
 from tests.clients import servers
 from tests.streaming.streams import Stream
-from tests.support.helpers import in_thread
 
 
 @pytest.fixture(scope="package")
@@ -36,25 +33,6 @@ def chat(owner):
 @pytest.fixture
 def gate():
     return threading.Event()
-
-
-@pytest.fixture
-def worker(configure):
-    """It looks at the rows for work, since a server's in-memory broker is its own."""
-    configure(HEARTBEAT_INTERVAL=0.1)
-    stop = threading.Event()
-
-    def work():
-        while not stop.wait(0.05):
-            for turn in Turn.objects.active().filter(status="pending"):
-                advance_turn(turn.pk)
-
-    working = in_thread(work)
-    yield
-    stop.set()
-    for turn in Turn.objects.active():
-        agentkit.cancel(turn)
-    working.result(60)
 
 
 @pytest.fixture

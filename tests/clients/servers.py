@@ -2,20 +2,17 @@
 
 import json
 import os
-import shutil
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from django.db import connection
 
 from tests.support.helpers import eventually
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import ROOT, database_url, program
 
-ROOT = Path(__file__).parents[2]
 GUNICORN_THREADS = 100
 
 # nginx's defaults for a proxy, which buffer, and compression of everything.
@@ -31,18 +28,6 @@ http {{
 """
 
 
-def program(*names):
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
-    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
-    assert found, f"These tests need {names[0]} on the PATH."
-    return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 @dataclass
 class Server:
     process: subprocess.Popen
@@ -54,8 +39,7 @@ class Server:
 
     def is_listening(self):
         assert self.process.poll() is None, f"{self.process.args} has exited"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_listening(self.port)
 
     def processes(self):
         import psutil  # here, so that this module can be collected without the `services` extra
@@ -98,20 +82,17 @@ def running(command, port, **environment):
 
 
 def site(kind, **settings):
-    port, name = free_port(), connection.settings_dict["NAME"]
+    port = free_port()
     arguments = {
         "gunicorn": f"django.core.wsgi:get_wsgi_application() --bind 127.0.0.1:{port} --threads {GUNICORN_THREADS}",
         "uvicorn": f"django.core.asgi:get_asgi_application --factory --port {port} --lifespan off",
     }
-    database = f"sqlite://{name}"
-    if connection.vendor != "sqlite":
-        database = urlsplit(os.environ["TEST_DATABASE_URL"])._replace(path=name).geturl()
     return running(
         [sys.executable, "-m", kind, *arguments[kind].split(), "--log-level", "warning"],
         port,
         DJANGO_SETTINGS_MODULE="tests.project.settings",
         CELERY_BROKER_URL="memory://localhost/",
-        TEST_DATABASE_URL=database,
+        TEST_DATABASE_URL=database_url(),
         TEST_AGENTKIT=json.dumps(settings),
     )
 
@@ -120,8 +101,3 @@ def nginx(directory, upstream):
     port = free_port()
     (directory / "nginx.conf").write_text(NGINX.format(port=port, upstream=upstream.url))
     return running([program("nginx"), "-p", directory, "-c", "nginx.conf", "-e", "stderr"], port)
-
-
-def redis(directory, port):
-    options = ["--bind", "127.0.0.1", "--port", port, "--dir", directory, "--save", "", "--loglevel", "warning"]
-    return running([program("redis-server"), *options], port)

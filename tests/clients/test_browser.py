@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.clients import servers
+from tests.support.ports import free_port
+from tests.support.processes import program
 from tests.support.provider import Reply
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]  # a site and a browser start within a test
@@ -17,7 +19,7 @@ NOTE_VIOLATIONS = "addEventListener('securitypolicyviolation', (event) => consol
 
 @contextmanager
 def serving(database, model="", base_url=""):
-    port = servers.free_port()
+    port = free_port()
     with servers.running(
         [sys.executable, "manage.py", "serve", "--port", port],
         port,
@@ -68,7 +70,7 @@ def log_in():
         return page
 
     with sync_playwright() as playwright:
-        executable = servers.program("chromium", "chromium-browser", "google-chrome")
+        executable = program("chromium", "chromium-browser", "google-chrome")
         browser = playwright.chromium.launch(executable_path=executable)
         yield log_in
         browser.close()

@@ -7,6 +7,8 @@ from agentkit.streaming import bus, drafts
 from tests.clients import servers
 from tests.streaming.streams import types, view
 from tests.support.helpers import eventually
+from tests.support.ports import free_port
+from tests.support.processes import Redis
 from tests.support.provider import Reply
 
 pytestmark = pytest.mark.services
@@ -14,7 +16,7 @@ pytestmark = pytest.mark.services
 
 @pytest.fixture(scope="module")
 def port():
-    return servers.free_port()
+    return free_port()
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +34,8 @@ def broker(configure, port, monkeypatch):
 
 
 @pytest.fixture
-def redis(broker, port, tmp_path):
-    with servers.redis(tmp_path, port) as server:
+def redis(broker, port):
+    with Redis(port) as server:
         yield server
 
 
@@ -66,7 +68,7 @@ def test_a_watcher_who_missed_deltas_on_redis_gets_them_from_the_rows(site, redi
     assert "reset" not in types(stream.until_text("One two "))
 
 
-def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, tmp_path, chat, model, worker, join):
+def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, chat, model, worker, join):
     gates = [threading.Event() for _ in range(3)]
     model.will(Reply(["One ", "two ", "three ", "four"], before=dict(enumerate(gates, 1))))
     turn = agentkit.send(chat, "Hi")
@@ -77,7 +79,7 @@ def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, tm
     redis.kill()
     gates[0].set()
     stream.until_text("One two ")
-    with servers.redis(tmp_path, port):
+    with Redis(port):
         eventually(broker.pubsub_channels)
         gates[1].set()
         stream.until_text("One two three ")

@@ -1,4 +1,6 @@
 import datetime
+import subprocess
+import sys
 import uuid
 from dataclasses import dataclass
 from decimal import Decimal
@@ -159,3 +161,15 @@ def test_a_bad_definition_fails_at_once_and_says_how_to_fix_it(define, advice):
 def test_agents_py_is_discovered_and_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(UnknownAgent, match="Did you mean 'worker'"):
         agentkit.start("wroker")
+
+
+def test_defining_tools_with_plain_types_and_sub_agents_imports_nothing_slow():
+    code = """
+import sys, decimal, typing, agentkit
+def pay(amount: decimal.Decimal, tags: list[str] | None = None, how: typing.Literal["card", "cash"] = "card"): ...
+pay = agentkit.tool(pay, approval=agentkit.Approval(when=lambda amount: amount > 5))
+agentkit.Agent(name="boss", tools=[pay], sub_agents=[agentkit.Agent(name="clerk")])
+print(sorted({"pydantic", "jsonschema", "httpx"} & sys.modules.keys()), pay.spec()["parameters"]["required"])
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert result.stdout == "[] ['amount']\n"

@@ -3,19 +3,18 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support.helpers import eventually
+from tests.support.ports import free_port, is_listening
+from tests.support.processes import ROOT, Redis
 from tests.support.provider import call
 
-ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text().partition("## An agent in your own project")[2].partition("\n## ")[0]
 
 TYPED = """
@@ -28,16 +27,6 @@ find_order(100)
 """
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(600)]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def is_open(port):
-    with socket.socket() as attempt:
-        return attempt.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
@@ -84,13 +73,12 @@ def test_the_readme_gives_a_completed_turn_and_a_styled_admin(source, tmp_path, 
             file.write(text)
 
     model.will(call("find_order", number="A100"), lambda prompt: f"I see: {prompt.results[0]}")
-    with shell(f"redis-server --port {broker} --bind 127.0.0.1 --save ''", tmp_path, environment):
-        eventually(lambda: is_open(broker))
+    with Redis(broker):
         assert "I see: Order A100 ships tomorrow." in run(steps)
 
     run("DJANGO_SUPERUSER_PASSWORD=pw python manage.py createsuperuser --noinput --username root --email ''")
     with shell(f"python manage.py runserver --noreload {web}", tmp_path, environment):
-        eventually(lambda: is_open(web))
+        eventually(lambda: is_listening(web))
         with httpx.Client(base_url=f"http://127.0.0.1:{web}", trust_env=False, timeout=30) as browser:
             token = browser.get("/admin/login/").cookies["csrftoken"]
             browser.post("/admin/login/", data={"username": "root", "password": "pw", "csrfmiddlewaretoken": token})

@@ -70,11 +70,11 @@ def recover():
     drain()
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=30, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

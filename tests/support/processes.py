@@ -1,26 +1,41 @@
-"""Real Celery workers, and PostgreSQL and Redis servers that a test may kill because they are its own."""
+"""Real Celery workers, and servers that a test may kill because they are its own."""
 
+import getpass
 import json
 import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.db import connection
+
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 60
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def program(*names):
+    # Debian keeps servers' programs off a user's PATH.
+    folders = [os.environ["PATH"], "/usr/sbin", *sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")))[-1:]]
+    found = next(filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in names)), None)
+    assert found, f"These tests need {names[0]} on the PATH."
+    return found
+
+
+def database_url():
+    """Of the tests' own database, for another process."""
+    name = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite":
+        return f"sqlite://{name}"
+    return urlsplit(os.environ["TEST_DATABASE_URL"])._replace(path=f"/{name}").geturl()
 
 
 class Process:
@@ -49,6 +64,13 @@ class Process:
     @property
     def log(self):
         return (self.directory / "log").read_text(errors="replace")
+
+    def leave_root(self):
+        """For programs that refuse to run as root."""
+        self.options = {"cwd": self.directory}
+        if os.geteuid() == 0:
+            shutil.chown(self.directory, "postgres")
+            self.options |= {"user": "postgres", "group": "postgres", "extra_groups": []}
 
     def launch(self):
         with open(self.directory / "log", "ab") as log:
@@ -128,9 +150,9 @@ class Redis(Process):
 
     ready_line = "Ready to accept connections"
 
-    def __init__(self):
+    def __init__(self, port=None):
         super().__init__()
-        port = free_port()
+        port = port or free_port()
         self.url = f"redis://127.0.0.1:{port}/0"
         self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
         self.options = {"cwd": self.directory}
@@ -151,16 +173,13 @@ class PostgreSQL(Process):
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
         # Only the server is ever killed, never the machine, so no commit is lost without fsync.
         options = ("listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", "fsync=off")
-        self.command = [postgresql_program("postgres"), "-D", self.data, *(f"--{option}" for option in options)]
-        self.options = {"cwd": self.directory}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            shutil.chown(self.directory, "postgres")
-            self.options |= {"user": "postgres", "group": "postgres", "extra_groups": []}
+        self.command = [program("postgres"), "-D", self.data, *(f"--{option}" for option in options)]
+        self.leave_root()
 
     def launch(self):
         if not self.data.exists():
             options = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-            command = [postgresql_program("initdb"), *options, self.data]
+            command = [program("initdb"), *options, self.data]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self.options)
         return super().launch()
 
@@ -171,12 +190,23 @@ class PostgreSQL(Process):
             self.wait()
 
 
-def postgresql_program(name):
-    # Debian keeps the server's programs off the PATH.
-    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
-    if not found:
-        raise RuntimeError(f"PostgreSQL's {name} was not found. Install the server, or put its programs on the PATH.")
-    return found
+class PgBouncer(Process):
+    """In transaction mode, with few enough server connections that its clients must share them."""
+
+    ready_line = "process up"
+
+    def __init__(self, database_url):
+        super().__init__()
+        port, server = free_port(), urlsplit(database_url)
+        user = server.username or getpass.getuser()
+        self.url = server._replace(netloc=f"{user}@127.0.0.1:{port}").geturl()
+        target = f"host={server.hostname} port={server.port or 5432} user={user}"
+        target += f" password={server.password}" if server.password else ""
+        options = [f"listen_port={port}", "listen_addr=127.0.0.1", "unix_socket_dir=", "auth_type=any"]
+        options += ["pool_mode=transaction", "default_pool_size=2", "server_round_robin=1"]
+        (self.directory / "ini").write_text("\n".join(["[databases]", f"* = {target}", "[pgbouncer]", *options]))
+        self.command = [program("pgbouncer"), self.directory / "ini"]
+        self.leave_root()
 
 
 class Gate:

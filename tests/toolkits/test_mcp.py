@@ -1,4 +1,3 @@
-import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -10,6 +9,7 @@ import agentkit
 from agentkit import Approval
 from agentkit.toolkits.mcp import MCPServer
 from tests.support.helpers import drain, eventually, statuses
+from tests.support.ports import free_port, is_listening
 from tests.support.provider import call
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -50,20 +50,14 @@ def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat,
 
 @pytest.mark.slow
 def test_over_http_and_a_dead_server_is_a_tool_error(agent, model):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
-    def is_up():
-        with socket.socket() as attempt:
-            return attempt.connect_ex(("127.0.0.1", port)) == 0
-
+    port = free_port()
     model.works_through(call("add", a=1, b=2), "ok")
     with closing(MCPServer(f"http://127.0.0.1:{port}/mcp", timeout=20)) as server:
         bot = agent(server.tool("add"))
         assert statuses(agentkit.run(bot, "before it starts")) == ["failed"]
         with subprocess.Popen([*COMMAND, str(port)]) as process:
             try:
-                eventually(is_up, 60)
+                eventually(lambda: is_listening(port), 60)
                 assert agentkit.run(bot, "hi").tool_executions.get().result == "3"
             finally:
                 process.kill()

@@ -1,13 +1,11 @@
 import os
 import secrets
-from urllib.parse import urlsplit
 
 import pytest
 from celery import Celery
-from django.db import connection
 
 from tests.project import celery_app
-from tests.support.processes import Gate, Redis, Worker
+from tests.support.processes import Gate, Redis, Worker, database_url
 
 
 @pytest.fixture
@@ -58,20 +56,13 @@ def start_worker(broker, broker_url, settings):
 
     def start_worker(*arguments, **options):
         urls = {"database_url": database_url(), "broker_url": broker_url}
-        workers.append(worker := Worker(*arguments, settings=settings.AGENTKIT, **urls, **options))
+        workers.append(worker := Worker(*arguments, settings=settings.AGENTKIT, **urls | options))
         return worker.start()
 
     yield start_worker
     for worker in workers:
         print(worker.log[-20_000:])  # pytest shows it if the test failed
         worker.close()
-
-
-def database_url():
-    name = connection.settings_dict["NAME"]
-    if connection.vendor == "sqlite":
-        return f"sqlite://{name}"
-    return urlsplit(os.environ["TEST_DATABASE_URL"])._replace(path=f"/{name}").geturl()
 
 
 @pytest.fixture

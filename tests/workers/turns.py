@@ -1,22 +1,16 @@
 """Sending turns to real workers, and waiting for what becomes of them."""
 
-import time
-
 import agentkit
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
 from agentkit.models import Turn, db
 from tests.project.desk.models import Effect
-from tests.support.helpers import fresh
+from tests.support.helpers import eventually, fresh
 
 
 def until(condition, seconds=60):
     """Like `eventually`, but it leaves the processor to the workers."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return value
+    return eventually(condition, seconds, pause=0.05)
 
 
 def send(text="Go", agent="worker", **options):

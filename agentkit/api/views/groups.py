@@ -61,10 +61,8 @@ class GroupView(View):
             if manager := data["manager_config"].get("manager_agent_name"):
                 self.access.agent(str(manager), "manager_agent_name")
             if isinstance(most := data["manager_config"].get("max_turns"), int) and most > settings.MAX_GROUP_TURNS:
-                raise InvalidInput(
-                    gettext("It can be at most {limit} (MAX_GROUP_TURNS).").format(limit=settings.MAX_GROUP_TURNS),
-                    field="max_turns",
-                )
+                message = gettext("It can be at most {limit} (MAX_GROUP_TURNS).")
+                raise InvalidInput(message.format(limit=settings.MAX_GROUP_TURNS), field="max_turns")
         if "shared_block_ids" in data:
             wanted = set(data.pop("shared_block_ids"))
             data["shared_blocks"] = list(self.access.blocks().filter(pk__in=wanted))

@@ -87,9 +87,8 @@ def _read_summary(work: Work, covers: int, reply: Reply) -> Outcome:
     def record() -> None:
         turn, text = work.turn, text_of(reply.blocks).strip()
         if not text or reply.finish in ("refusal", "content_filter"):
-            turns.fail(
-                turn, "summary_failed", gettext("The conversation is too long, and the model did not summarise it.")
-            )
+            message = gettext("The conversation is too long, and the model did not summarise it.")
+            turns.fail(turn, "summary_failed", message)
             return
         sources = summaries.covered(work.history, covers)
         work.append(

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from django.utils.translation import gettext
+
 from agentkit import tracing
 from agentkit.blocks import text_of
 from agentkit.conf import settings
@@ -120,7 +122,7 @@ class Attempt:
         work, turn = self.work, self.work.turn
         message = str(error)
         if isinstance(error, ModelError):
-            message = errors.MESSAGES.get(error.code, errors.MESSAGES[ModelError.code])
+            message = gettext(errors.MESSAGES.get(error.code, errors.MESSAGES[ModelError.code]))
         ledger.fail(call, bill, {"code": error.code, "message": message}, str(error))
 
         smaller = int(min(work.prompt_tokens, work.context_window) * 0.6)

@@ -18,23 +18,20 @@ from agentkit.text import dumps
 def check_budget(work: Work, model: str) -> None:
     budget = work.agent.budget
     if work.turn.steps >= budget.steps:
-        raise LimitExceeded(
-            gettext("The turn used up its {steps} steps.").format(steps=budget.steps), code="budget_steps"
-        )
+        message = gettext("The turn used up its {steps} steps.")
+        raise LimitExceeded(message.format(steps=budget.steps), code="budget_steps")
     for limit in children.shared_limits(work.turn, budget):
         holder = work.turn if limit["turn"] == work.turn.pk else Turn.objects.get(pk=limit["turn"])
         totals = holder.totals()
         tokens = totals["usage"]["input_tokens"] + totals["usage"]["output_tokens"]
         if limit["tokens"] is not None and tokens >= limit["tokens"]:
-            raise LimitExceeded(
-                gettext("The turn used up its {tokens} tokens.").format(tokens=limit["tokens"]), code="budget_tokens"
-            )
+            message = gettext("The turn used up its {tokens} tokens.")
+            raise LimitExceeded(message.format(tokens=limit["tokens"]), code="budget_tokens")
         if limit["cost"] is not None:
             spending.most_for(model, 1, 1)  # refuses a model with no price
             if totals["known_cost"] >= Decimal(limit["cost"]):
-                raise LimitExceeded(
-                    gettext("The turn used up its ${cost}.").format(cost=limit["cost"]), code="budget_cost"
-                )
+                message = gettext("The turn used up its ${cost}.")
+                raise LimitExceeded(message.format(cost=limit["cost"]), code="budget_cost")
 
 
 def reserve(work: Work, model: str, request: Request) -> tuple[dict[str, Any] | None, Request]:

@@ -52,11 +52,8 @@ def next_action(work: Work) -> Action | None:
     """Calls without a result are run. Otherwise the model is asked. None means that the claim has ended."""
     tools.screen(work)
     if work.claim.seconds_left <= 0:
-        turns.fail(
-            work.turn,
-            "budget_seconds",
-            gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds),
-        )
+        message = gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds)
+        turns.fail(work.turn, "budget_seconds", message)
     elif work.actions_done and (reason := work.should_yield()):
         turns.hand_back(work.turn, reason)
     elif work.calls:
@@ -141,6 +138,6 @@ def _fail(claim: Claim, error: Exception, detail: str) -> None:
         turns.fail(
             conversation.turns.get(pk=claim.turn_id),
             ConfigurationError.code if known else "internal_error",
-            str(error) if known else "Something went wrong while running the turn.",
+            str(error) if known else gettext("Something went wrong while running the turn."),
             detail,
         )

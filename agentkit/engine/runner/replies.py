@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from django.utils.translation import gettext_noop
+from django.utils.translation import gettext, gettext_noop
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
@@ -56,7 +56,8 @@ def judge(work: Work, reply: Reply) -> Verdict:
             problem = ("unreadable_action", gettext_noop("The model's reply could not be read."))
             return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
     if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
-        problem = ("too_many_calls", f"The model asked for more than {most} tools at once (MAX_CALLS_A_REPLY).")
+        message = gettext("The model asked for more than {limit} tools at once (MAX_CALLS_A_REPLY).")
+        problem = ("too_many_calls", message.format(limit=most))
         return Verdict([block for block in blocks if block["type"] != "tool_call"], problem=problem, hidden=True)
     if wanted := calls_of(blocks):
         return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])

@@ -53,11 +53,8 @@ def begin(work: Work) -> Action | None:
     # Every call before the first open one has had its turn.
     allowed = work.agent.budget.tool_calls - (first.execution.sequence - turn.tool_calls_before - 1)
     if allowed <= 0:
-        turns.fail(
-            turn,
-            "budget_tool_calls",
-            gettext("The turn used up its {tool_calls} tool calls.").format(tool_calls=work.agent.budget.tool_calls),
-        )
+        message = gettext("The turn used up its {count} tool calls.").format(count=work.agent.budget.tool_calls)
+        turns.fail(turn, "budget_tool_calls", message)
     elif first.execution.is_awaiting_approval:
         expiries = [call.execution.approval_expires_at for call in work.calls if not call.execution.decided_at]
         turns.park(turn, "approval", min(filter(None, expiries), default=None))

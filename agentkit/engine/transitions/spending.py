@@ -48,9 +48,12 @@ class Cap:
         return today if self.period == "day" else today.replace(day=1)
 
     def refusal(self) -> LimitExceeded:
-        message = gettext("The {per}'s spending cap of ${limit} a {period} has no room for another call.").format(
-            per=self.per, limit=self.limit, period=self.period
-        )
+        message = {
+            ("owner", "day"): gettext("The owner's spending cap of ${limit} a day has no room for another call."),
+            ("owner", "month"): gettext("The owner's spending cap of ${limit} a month has no room for another call."),
+            ("tenant", "day"): gettext("The tenant's spending cap of ${limit} a day has no room for another call."),
+            ("tenant", "month"): gettext("The tenant's spending cap of ${limit} a month has no room for another call."),
+        }[self.per, self.period].format(limit=self.limit)
         return LimitExceeded(message, code="spending_cap")
 
 

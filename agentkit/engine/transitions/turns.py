@@ -110,12 +110,12 @@ def await_deploy(turn: Turn, kind: str, name: str) -> None:
         park(turn, f"unknown_{kind}", now + timedelta(seconds=min(_DEPLOY_RECHECK, grace)))
     else:
         detail = f"No worker knew it for {grace} s (DEPLOY_GRACE). Restart the workers with the code that defines it."
-        fail(
-            turn,
-            f"unknown_{kind}",
-            gettext("No worker knows the {kind} {name!r}.").format(kind=kind, name=name),
-            detail,
+        message = (
+            gettext("No worker knows the tool {name!r}.")
+            if kind == "tool"
+            else gettext("No worker knows the agent {name!r}.")
         )
+        fail(turn, f"unknown_{kind}", message.format(name=name), detail)
 
 
 def prognosis(turn: Turn) -> Literal["resumed", "stale", "failed"]:
@@ -133,12 +133,8 @@ def recover(turn: Turn) -> None:
         case "stale":
             give_up(turn, f"Its worker was lost {turn.recoveries + 1} times in a row.")
         case "failed":
-            fail(
-                turn,
-                "budget_seconds",
-                gettext("The turn used up its time."),
-                "Its worker was still busy, probably in a tool.",
-            )
+            detail = "Its worker was still busy, probably in a tool."
+            fail(turn, "budget_seconds", gettext("The turn used up its time."), detail)
 
 
 def complete(turn: Turn, text: str, data: Any = None) -> None:

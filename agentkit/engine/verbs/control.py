@@ -15,7 +15,8 @@ def cancel(turn: Turn) -> Turn:
     """End a turn now, from any process. Raises `Conflict` if it has already ended."""
     with _locked_lead(turn) as lead:
         if lead.has_ended:
-            raise Conflict(gettext("The turn can't be cancelled: it is already {status}.").format(status=lead.status))
+            message = gettext("The turn can't be cancelled: it is already {status}.")
+            raise Conflict(message.format(status=lead.get_status_display()))
         turns.cancel(lead)
         return Turn.objects.get(pk=turn.pk)
 
@@ -24,11 +25,8 @@ def retry(turn: Turn) -> Turn:
     """Reopen a failed, stale or cancelled turn. Calls that have a result keep it."""
     with _locked_lead(turn) as lead:
         if not lead.has_ended or lead.status == Turn.Status.COMPLETED:
-            raise Conflict(
-                gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.").format(
-                    status=lead.status
-                )
-            )
+            message = gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.")
+            raise Conflict(message.format(status=lead.get_status_display()))
         if lead.parent_turn_id or lead.conversation.parent_id:
             raise Conflict(gettext("A child turn can't be retried by itself."))
         if lead.conversation.is_of_group and lead.conversation.group_id is None:

@@ -41,9 +41,8 @@ def read(sources: Sequence[Source]) -> list[Upload]:
     if not isinstance(sources, list | tuple):
         raise InvalidInput(gettext("The files must be a list."), field="files")
     if len(sources) > settings.MAX_FILES:
-        raise InvalidInput(
-            gettext("A turn takes at most {limit} files (MAX_FILES).").format(limit=settings.MAX_FILES), field="files"
-        )
+        message = gettext("A turn takes at most {limit} files (MAX_FILES).")
+        raise InvalidInput(message.format(limit=settings.MAX_FILES), field="files")
     return list(map(_read, sources))
 
 
@@ -52,9 +51,8 @@ def _read(source: Source) -> Upload:
         with open(source, "rb") as file:
             return _read(file)
     if not hasattr(source, "read"):
-        raise InvalidInput(
-            gettext("A file must be a Path or an open file. Strings and URLs are never opened."), field="files"
-        )
+        message = gettext("A file must be a Path or an open file. Strings and URLs are never opened.")
+        raise InvalidInput(message, field="files")
     name = re.split(r"[/\\]", clean(str(getattr(source, "name", None) or "file")))[-1][-255:]
     with suppress(AttributeError, OSError):
         source.seek(0)
@@ -63,27 +61,18 @@ def _read(source: Source) -> Upload:
     if not data:
         raise InvalidInput(gettext("{name!r} is empty.").format(name=name), field="files")
     if len(data) > settings.MAX_FILE_BYTES:
-        raise InvalidInput(
-            gettext("{name!r} is over {limit} bytes (MAX_FILE_BYTES).").format(
-                name=name, limit=settings.MAX_FILE_BYTES
-            ),
-            field="files",
-        )
+        message = gettext("{name!r} is over {limit} bytes (MAX_FILE_BYTES).")
+        raise InvalidInput(message.format(name=name, limit=settings.MAX_FILE_BYTES), field="files")
     for media_type, signature in _SIGNATURES.items():
         if re.match(signature, data, re.DOTALL):
             return Upload(name, media_type, data)
     text = decode(data)
     if text is None:
-        raise InvalidInput(
-            gettext("{name!r} is not a PNG, JPEG, GIF, WebP, PDF or text file.").format(name=name), field="files"
-        )
+        message = gettext("{name!r} is not a PNG, JPEG, GIF, WebP, PDF or text file.")
+        raise InvalidInput(message.format(name=name), field="files")
     if len(text) > settings.MAX_INPUT_CHARS:
-        raise InvalidInput(
-            gettext("{name!r} is over {limit} characters (MAX_INPUT_CHARS).").format(
-                name=name, limit=settings.MAX_INPUT_CHARS
-            ),
-            field="files",
-        )
+        message = gettext("{name!r} is over {limit} characters (MAX_INPUT_CHARS).")
+        raise InvalidInput(message.format(name=name, limit=settings.MAX_INPUT_CHARS), field="files")
     return Upload(name, "text/plain", text.encode())
 
 

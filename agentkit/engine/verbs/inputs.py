@@ -15,12 +15,8 @@ def text(value: object, field: str, limit: int, *, setting: str = "") -> str:
         raise InvalidInput(f"The {field} must be text, not a {type(value).__name__}.", field=field)
     if len(value) > limit:
         named = f" ({setting})" if setting else ""
-        raise InvalidInput(
-            gettext("The {field} has {count} characters. The limit is {limit}{named}.").format(
-                field=field, count=len(value), limit=limit, named=named
-            ),
-            field=field,
-        )
+        message = gettext("The {field} has {count} characters. The limit is {limit}{named}.")
+        raise InvalidInput(message.format(field=field, count=len(value), limit=limit, named=named), field=field)
     return clean(value)
 
 
@@ -34,10 +30,8 @@ def message_text(value: object, field: str, *, may_be_blank: bool = False) -> st
 def model(value: object) -> str:
     checked = text(value, "model", 200)
     if checked and not all(checked.partition(":")):
-        raise InvalidInput(
-            gettext('The model must be in the form "provider:name", not {checked!r}.').format(checked=checked),
-            field="model",
-        )
+        message = gettext('The model must be in the form "provider:name", not {model!r}.')
+        raise InvalidInput(message.format(model=checked), field="model")
     return checked
 
 
@@ -47,11 +41,7 @@ def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
     try:
         data = dict(jsonable(value or {}, depth=MAX_DEPTH))
     except ValueError as error:
-        raise InvalidInput(
-            gettext("The {field} must be JSON, at most {limit} levels deep, but {error}.").format(
-                field=field, limit=MAX_DEPTH, error=error
-            ),
-            field=field,
-        ) from error
+        message = gettext("The {field} must be JSON, at most {limit} levels deep, but {error}.")
+        raise InvalidInput(message.format(field=field, limit=MAX_DEPTH, error=error), field=field) from error
     text(dumps(data), field, settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
     return data

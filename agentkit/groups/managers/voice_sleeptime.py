@@ -18,9 +18,8 @@ class VoiceSleeptime(Sleeptime):
     def validate(self) -> None:
         super().validate()
         if self.settings["min_message_buffer_length"] >= self.settings["max_message_buffer_length"]:
-            raise InvalidInput(
-                gettext("It must be below max_message_buffer_length."), field="min_message_buffer_length"
-            )
+            message = gettext("It must be below max_message_buffer_length.")
+            raise InvalidInput(message, field="min_message_buffer_length")
 
     def next(self, meeting: Meeting) -> Speak | Finish:
         if not (meeting.is_background or meeting.speeches):
