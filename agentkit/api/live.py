@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, closing, contextmanager, suppress
+from contextlib import aclosing, closing, suppress
 from typing import Any
+from weakref import WeakSet
 
 from asgiref.sync import SyncToAsync, sync_to_async
 from django.core.handlers.asgi import ASGIRequest
@@ -25,38 +25,36 @@ WSGI_KEEPALIVE = 2
 ASGI_KEEPALIVE = 25
 _KEEPALIVE = ":\n\n"
 
-_open: Counter[Any] = Counter()
-_open_lock = threading.Lock()
+_lock = threading.Lock()
 
 
 def is_asgi(request: Any) -> bool:
     return isinstance(getattr(request, "_request", request), ASGIRequest)
 
 
-def check_room(user: Any) -> None:
-    if _open[user.pk] >= settings.MAX_OPEN_STREAMS:
-        message = gettext("You already have {limit} streams or long polls open (MAX_OPEN_STREAMS).").format(
-            limit=settings.MAX_OPEN_STREAMS
-        )
-        raise LimitExceeded(message, code="too_many_streams")
+class Place:
+    """One of a user's MAX_OPEN_STREAMS. It is given up on leaving its block, or with a response that is never read."""
 
+    _taken: "WeakSet[Place]" = WeakSet()
 
-@contextmanager
-def counted(user: Any) -> Iterator[None]:
-    with _open_lock:
-        _open[user.pk] += 1
-    try:
-        yield
-    finally:
-        with _open_lock:
-            _open[user.pk] -= 1
-            if not _open[user.pk]:
-                del _open[user.pk]
+    def __init__(self, user: Any) -> None:
+        self._user_id = user.pk
+        with _lock:
+            if sum(place._user_id == user.pk for place in self._taken) >= settings.MAX_OPEN_STREAMS:
+                message = gettext("You already have {limit} streams or long polls open (MAX_OPEN_STREAMS).")
+                raise LimitExceeded(message.format(limit=settings.MAX_OPEN_STREAMS), code="too_many_streams")
+            self._taken.add(self)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            self._taken.discard(self)
 
 
 def event_stream(request: Any, turn_id: str, encoder: Encoder, cursor: Cursor | None = None) -> StreamingHttpResponse:
-    check_room(request.user)
-    content = (_astream if is_asgi(request) else _stream)(request.user, turn_id, encoder, cursor or Cursor())
+    content = (_astream if is_asgi(request) else _stream)(Place(request.user), turn_id, encoder, cursor or Cursor())
     headers = {
         "Cache-Control": "no-cache, no-transform",
         "Content-Encoding": "identity",  # or GZipMiddleware would hold the events back
@@ -66,9 +64,9 @@ def event_stream(request: Any, turn_id: str, encoder: Encoder, cursor: Cursor | 
     return StreamingHttpResponse(content, content_type="text/event-stream", headers=headers)
 
 
-def _stream(user: Any, turn_id: str, encoder: Encoder, cursor: Cursor) -> Iterator[str]:
+def _stream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> Iterator[str]:
     _release_connections()
-    with counted(user), closing(watching.batches(turn_id, cursor, WSGI_KEEPALIVE)) as batches:
+    with place, closing(watching.batches(turn_id, cursor, WSGI_KEEPALIVE)) as batches:
         yield encoder.opening()
         for batch in batches:
             yield encoder.encode(batch) or _KEEPALIVE
@@ -76,8 +74,8 @@ def _stream(user: Any, turn_id: str, encoder: Encoder, cursor: Cursor) -> Iterat
                 return
 
 
-async def _astream(user: Any, turn_id: str, encoder: Encoder, cursor: Cursor) -> AsyncIterator[str]:
-    with counted(user):
+async def _astream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> AsyncIterator[str]:
+    with place:
         is_shared = await _release_thread()
         async with aclosing(watching.abatches(turn_id, cursor, ASGI_KEEPALIVE, is_shared=is_shared)) as batches:
             yield encoder.opening()
@@ -87,8 +85,8 @@ async def _astream(user: Any, turn_id: str, encoder: Encoder, cursor: Cursor) ->
                     return
 
 
-async def until_settled(user: Any, turn_id: str, seconds: float) -> None:
-    with counted(user), suppress(TimeoutError):
+async def until_settled(place: Place, turn_id: str, seconds: float) -> None:
+    with place, suppress(TimeoutError):
         is_shared = await _release_thread()
         async with asyncio.timeout(seconds), aclosing(watching.astates(turn_id, None, is_shared=is_shared)) as states:
             async for state in states:

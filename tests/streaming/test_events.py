@@ -181,8 +181,7 @@ def test_storage_grows_with_the_text_and_not_with_its_pieces(chat, model):
 def test_a_user_may_hold_only_so_many_streams(turn, chat, api, join, configure):
     configure(MAX_OPEN_STREAMS=2)
     streams = [join(turn), join(turn)]
-    for stream in streams:
-        stream.until_type("status")
+    streams[0].until_type("status")  # the other counts too, though nothing has been read from it
 
     for path in (f"turns/{turn.pk}/events/", f"turns/{turn.pk}/?wait=1", f"ai-sdk/{chat.pk}/stream"):
         response = api.get(f"/api/{path}")
@@ -191,8 +190,9 @@ def test_a_user_may_hold_only_so_many_streams(turn, chat, api, join, configure):
     theirs = client_of(other).get(f"/api/turns/{agentkit.run('bot', 'Hi', owner=other).pk}/events/")
     assert b"event: done" in theirs.getvalue()
 
-    streams[0].close()
-    join(turn).until_type("status")
+    for stream in streams:
+        stream.close()
+        join(turn).until_type("status")
 
 
 def test_nothing_keeps_reading_the_rows_once_the_last_watcher_has_left(turn, join):

@@ -45,8 +45,8 @@ class ChatClientView(View):
     parser_classes = [parsers.HistoryParser]
 
     def conversation(self, pk: str) -> Conversation:
-        live.check_room(self.request.user)  # now, so that a refused request has started and decided nothing
-        return self.access.conversations().top_level().get(pk=pk)
+        with live.Place(self.request.user):  # tried now, so that a refused request has started and decided nothing
+            return self.access.conversations().top_level().get(pk=pk)
 
     def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn:
         """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""

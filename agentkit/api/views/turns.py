@@ -55,11 +55,11 @@ class TurnDetail(View):
         turn = self.access.turns().get(pk=id)
         seconds = self.valid(requests.WaitQuery, request.query_params)["wait"]
         if seconds and not turn.has_ended and not hasattr(request, "agentkit_wait"):
-            live.check_room(request.user)
+            place = live.Place(request.user)
             if live.is_asgi(request):
-                request._request.agentkit_wait = (request.user, id, seconds)
+                request._request.agentkit_wait = (place, id, seconds)
             else:
-                with live.counted(request.user):
+                with place:
                     turn = wait_for(turn, seconds)
         return self.one(responses.TurnOut, turn)
 
