@@ -11,7 +11,7 @@ from django.db.models import CharField, Model, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from agentkit.models import Conversation, Turn, db
-from agentkit.models.fields import DatabaseNow
+from agentkit.models.fields import DatabaseNow, DatabaseNowExactly
 from agentkit.models.prepared import Prepared
 
 M = TypeVar("M", bound=Model)
@@ -34,7 +34,9 @@ def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> Query
 def _for_turn(*, skip: bool) -> tuple[Prepared[Conversation], Prepared[Turn]]:
     return (
         Prepared(Conversation, lambda pk: _root_of(Conversation.objects.filter(turns=pk), skip_locked=skip)),
-        Prepared(Turn, lambda pk: for_update(Turn.objects.filter(pk=pk), skip_locked=skip)),
+        Prepared(
+            Turn, lambda pk: for_update(Turn.objects.filter(pk=pk).annotate(now=DatabaseNowExactly()), skip_locked=skip)
+        ),
     )
 
 
@@ -64,6 +66,7 @@ def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | N
         turn = turns[0] if roots and turns else None
         if turn:
             turn.conversation = _beneath(roots[0], turn.conversation_id)
+            turn.conversation.locked_at = turn.now
         yield turn
 
 

@@ -55,7 +55,7 @@ class Conversation(ChangingRow):
     last_message_sequence = models.PositiveIntegerField(default=0, editable=False)
     has_summaries = models.BooleanField(default=False, editable=False)
 
-    # On a locked row: the database's clock when the lock was asked for.
+    # On a locked row: the database's clock at about the time of the lock.
     locked_at: datetime
 
     objects = ConversationQuerySet.as_manager()

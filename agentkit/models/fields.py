@@ -1,6 +1,7 @@
 """Columns and expressions that mean the same on every database."""
 
 import json
+import time
 from datetime import timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -77,16 +78,30 @@ class DollarField(DecimalField):
         super().__init__(**{"max_digits": 20, "decimal_places": 10, **options})
 
 
+def stored_offset() -> int:
+    """Seconds from UTC to the zone that Django stores times in."""
+    return 0 if settings.USE_TZ else time.localtime().tm_gmtoff
+
+
 class DatabaseNow(Now):
     """The database's clock, in the zone that Django stores times in."""
 
     def as_mysql(self, compiler: Any, connection: Any, **context: Any) -> Any:
-        template = "UTC_TIMESTAMP(6)" if settings.USE_TZ else "CURRENT_TIMESTAMP(6)"
-        return self.as_sql(compiler, connection, template=template, **context)
+        # The server's own zone may not be the project's.
+        return self.as_sql(
+            compiler, connection, template=f"(UTC_TIMESTAMP(6) + INTERVAL {stored_offset()} SECOND)", **context
+        )
 
     def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
         zone = "" if settings.USE_TZ else ", 'localtime'"
         return f"STRFTIME(%s, 'now'{zone})", ["%Y-%m-%d %H:%M:%f000"]
+
+
+class DatabaseNowExactly(DatabaseNow):
+    """On PostgreSQL the plain one is the start of the round trip, which may since have waited for a lock."""
+
+    def as_postgresql(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="CLOCK_TIMESTAMP()", **context)
 
 
 class LocalDay(TruncDate):

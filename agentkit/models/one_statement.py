@@ -8,11 +8,14 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from django.db import NotSupportedError
+from django.db import Error
 
-from agentkit.models.statements import Statement, binds_on_client, params_of
+from agentkit.models.statements import Statement, binds_on_client, params_of, run
 
 IF_PREMISES_HOLD = "(SELECT hold FROM premises)"
+
+# A migration changed a column's type, or the project reset the session.
+_NO_LONGER_PREPARED = ("0A000", "26000")
 
 _is_direct: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
@@ -23,7 +26,7 @@ def commit(
     """The rows of `reads`, or None if a premise found no row. Django's transaction must have sent nothing yet.
 
     Each write must be conditional on `IF_PREMISES_HOLD`, and touch a row of its own. Each read must find at most one
-    row, whose first column is never null. It sees none of the writes.
+    row, whose first column is never null. It may not see the writes.
     """
     # So no BEGIN is sent. Django then finds nothing to commit, and runs its callbacks as usual.
     connection.connection.autocommit = True
@@ -32,12 +35,16 @@ def commit(
     with _raw_cursor(connection) if is_raw else connection.cursor() as cursor:
         try:
             cursor.execute(sql, params_of([*premises, *writes, *reads]))
-        except NotSupportedError:  # a migration changed a column's type after this was prepared
-            cursor.execute("DEALLOCATE ALL")
+        except Error as error:
+            if getattr(error.__cause__, "sqlstate", None) not in _NO_LONGER_PREPARED:
+                raise
+            _forget_prepared(connection)
             return None
-        hold, *columns = cursor.fetchone()
+        hold, has_waited, *columns = cursor.fetchone()
     if not hold:
         return None
+    if has_waited:  # the reads show the moment before that
+        return run(connection, reads)
     results = []
     for each in reads:
         row, columns = columns[: each.width], columns[each.width :]
@@ -52,7 +59,9 @@ def _join(premises: Sequence[str], writes: Sequence[str], reads: Sequence[str], 
     sql = (
         f"WITH premises AS MATERIALIZED (SELECT CASE {tests} ELSE true END AS hold)"
         + "".join(f", write_{number} AS ({each})" for number, each in enumerate(writes))
-        + " SELECT * FROM premises"
+        + " SELECT hold, clock_timestamp() > statement_timestamp() + '20 ms'"
+        + "".join(f", read_{number}.*" for number in range(len(reads)))
+        + " FROM premises"
         + "".join(f" LEFT JOIN ({each}) AS read_{number} ON true" for number, each in enumerate(reads))
     )
     numbers = count(1)
@@ -67,9 +76,17 @@ def _raw_cursor(connection: Any) -> Iterator[Any]:
     driver.cursor_factory, driver.prepare_threshold = connection.Database.RawCursor, threshold
     try:
         with connection.cursor() as cursor:
+            driver.cursor_factory = before[0]  # for queries that the project's execute wrappers make
             yield cursor
     finally:
         driver.cursor_factory, driver.prepare_threshold = before
+
+
+def _forget_prepared(connection: Any) -> None:
+    """A rollback is what every version of psycopg takes as a reason to."""
+    with connection.wrap_database_errors:
+        connection.connection.execute("BEGIN", prepare=False)
+        connection.connection.rollback()
 
 
 def _prepare_threshold(connection: Any) -> Any:

@@ -10,6 +10,7 @@ from django.db import connections, router
 from django.db.models import Expression, F, Field, Lookup, Model, QuerySet
 
 from agentkit.models.batch import Batch
+from agentkit.models.fields import stored_offset
 from agentkit.models.statements import Statement
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Read(Generic[T]):
 
     def statement(self, connection: Any) -> Statement:
         """The first one for a locking query must be asked for inside a transaction."""
-        known, key = self.query.compiled, (connection.alias, connection.timezone_name)
+        known, key = self.query.compiled, (connection.alias, connection.timezone_name, stored_offset())
         if key not in known:
             known[key] = _Compiled(self.query.build(*map(_Argument, range(len(self.arguments)))), connection)
         compiled, adapt = known[key], connection.ops.adapt_datetimefield_value

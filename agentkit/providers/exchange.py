@@ -83,7 +83,8 @@ class Exchange:
         patience = max(min(self._provider.timeout, seconds), 0.001)
         deadline = time.monotonic() + seconds
         url = _url(self._provider.base_url, self._protocol.path)
-        headers = _HEADERS | self._protocol.render_headers() | _sign_in(url) | dict(self._provider.headers)
+        layers = (_HEADERS, self._protocol.render_headers(), _sign_in(url), self._provider.headers)
+        headers = {name.lower(): value for layer in layers for name, value in layer.items()}
         body = _encoded(self._protocol.render_request(request))
         timeout = httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience))
         with closing(line.post(url, headers, body, timeout)) as response:

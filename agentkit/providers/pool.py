@@ -1,8 +1,7 @@
 """Kept-alive connections to providers, which another thread can cut.
 
 Each request borrows a whole httpx transport. A shared one would not say which socket a request is waiting on,
-and cutting that socket is the only way to end a blocked read. There is no client above it, so no cookie is kept
-from one tenant for the next, and no redirect is followed with a key.
+and cutting that socket is the only way to end a blocked read. No cookie is sent, since a line serves many tenants.
 """
 
 import atexit
@@ -15,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies
 
 import httpx
 
@@ -23,8 +22,9 @@ MAX_IDLE = 500
 
 
 class Line:
-    def __init__(self, base_url: str) -> None:
-        self._transport = httpx.HTTPTransport(verify=_tls(), proxy=_proxy_for(base_url))
+    def __init__(self) -> None:
+        # A client knows which addresses a proxy is for. Otherwise it would only add to the cost of each request.
+        self._sender = httpx.Client(verify=_tls()) if getproxies() else httpx.HTTPTransport(verify=_tls())
         self.was_cut = False
         self._socket: socket.socket | None = None
 
@@ -32,10 +32,12 @@ class Line:
         """The body is left to be read, and the caller closes the response."""
         extensions = {"timeout": timeout.as_dict(), "trace": self._trace}
         request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)
-        return self._transport.handle_request(request)
+        if isinstance(self._sender, httpx.Client):
+            return self._sender.send(request, stream=True)
+        return self._sender.handle_request(request)
 
     def close(self) -> None:
-        self._transport.close()
+        self._sender.close()
 
     def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
@@ -48,15 +50,6 @@ class Line:
         if self._socket is not None:
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, which isn't thread-safe
-
-
-def _proxy_for(base_url: str) -> str | None:
-    """From HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY."""
-    url, proxies = httpx.URL(base_url), getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.netloc.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache
@@ -72,7 +65,7 @@ _lock = threading.Lock()
 def borrow(base_url: str) -> Iterator[Line]:
     with _lock:
         line = _idle[base_url].pop() if _idle[base_url] else None
-    line = line or Line(base_url)
+    line = line or Line()
     try:
         yield line
     finally:

@@ -56,6 +56,7 @@ class Hub(Background[Feed]):
     def mind_gap(self) -> None:
         """A feed has a delta that is ahead of its rows, so they are read until they have caught up."""
         if not self._has_gaps:
+            self._has_gaps = True
             self.hurry()
 
     def interval(self) -> float:

@@ -1,14 +1,16 @@
 """A worker commits a step without first looking, and the fence catches whatever changed meanwhile."""
 
 import threading
+from datetime import timedelta
 
 import pytest
 from django.db import OperationalError, connection, connections
+from django.utils import timezone
 
 import agentkit
 from agentkit import ToolContext, tool
 from agentkit.engine.locks import locked_conversation
-from agentkit.models import Conversation, Message, db
+from agentkit.models import Conversation, Message, ToolExecution, db
 from agentkit.tasks import advance_turn
 from tests.project.desk.models import Person
 from tests.support.helpers import age, assert_sound, drain, eventually, fresh, in_thread, statuses, sweep, transcript
@@ -28,6 +30,11 @@ def value(sql):
     with connection.cursor() as cursor:
         cursor.execute(sql)
         return cursor.fetchone()[0]
+
+
+def hold_up_a_waiter(seconds):
+    eventually(lambda: value("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"))
+    value(f"SELECT pg_sleep({seconds})")
 
 
 def prepared_here():
@@ -87,9 +94,10 @@ def test_a_late_bill_stays_on_a_turn_that_another_worker_has_taken(model, chat, 
     [
         (lambda chat, turn: agentkit.cancel(turn), "cancelled", 0),
         (lambda chat, turn: agentkit.add_message(chat, "Note"), "completed", 1),
+        (lambda chat, turn: Person.objects.update(is_active=False), "completed", 0),
         (lambda chat, turn: None, "completed", 1),
     ],
-    ids=["cancel", "message", "nothing"],
+    ids=["cancel", "message", "deactivation", "nothing"],
 )
 def test_a_commit_that_waits_for_the_lock_sees_what_its_holder_did(ran, model, chat, meanwhile, status, runs):
     model.will(Reply(calls=[call("pay")], before={0: (answer := threading.Event())}))
@@ -99,7 +107,7 @@ def test_a_commit_that_waits_for_the_lock_sees_what_its_holder_did(ran, model, c
 
     with locked_conversation(chat.pk):
         answer.set()
-        eventually(lambda: value("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"))
+        hold_up_a_waiter(0.05)
         meanwhile(chat, turn)
     worker.result(30)
 
@@ -163,3 +171,44 @@ def test_a_migration_of_the_user_table_fails_no_turn_whose_step_was_prepared(ran
         assert (agentkit.run(chat, "Pay").status, len(ran), Message.objects.count()) == ("completed", 5, 12)
     finally:
         widen(150)
+
+
+@on_postgresql
+def test_a_project_may_reset_the_session_and_make_queries_in_its_execute_wrappers(ran, model, chat):
+    def wrapper(execute, sql, params, many, context):
+        if sql.startswith("WITH premises"):
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT set_config('app.tenant', %s, false)", ["acme"])
+        return execute(sql, params, many, context)
+
+    model.works_through(*[call("pay")] * 3, "Paid.")
+    with connection.execute_wrapper(wrapper):
+        for _ in range(2):
+            assert agentkit.run(chat, "Pay").output_text == "Paid."
+            connection.connection.pgconn.exec_(b"DEALLOCATE ALL")  # unseen by psycopg
+    assert (agentkit.run(chat, "Pay").output_text, len(ran)) == ("Paid.", 9)
+
+
+@on_postgresql
+def test_a_claim_that_waited_for_the_lock_does_not_leave_the_workers_clock_behind(chat):
+    turn = agentkit.send(chat, "Hi")
+    with locked_conversation(chat.pk):
+        worker = in_thread(advance_turn, turn.pk)
+        hold_up_a_waiter(0.2)
+        released_at = value("SELECT clock_timestamp()")
+    worker.result(30)
+    assert released_at < fresh(turn).started_at < fresh(turn).completed_at
+
+
+def test_without_time_zones_the_databases_clock_is_in_the_projects_zone(settings):
+    settings.USE_TZ = False
+    turn = agentkit.run("bot", "Hi")
+    assert abs(turn.completed_at - timezone.now()) < timedelta(minutes=5)
+
+
+def test_a_row_that_cannot_be_read_fails_the_turn(ran, model, chat):
+    model.will(call("pay"))
+    agentkit.run(chat, "Pay")
+    with connection.cursor() as cursor:
+        cursor.execute(f"UPDATE {ToolExecution._meta.db_table} SET result = 'not JSON'")
+    assert agentkit.run(chat, "Again").error["code"] == "internal_error"

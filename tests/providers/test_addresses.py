@@ -24,8 +24,9 @@ def test_the_environments_proxy_is_used_unless_no_proxy_names_the_host(base_url,
     monkeypatch.setenv(variable, f"127.0.0.1:{model.server_port}")
     assert (agentkit.run("bot", "hi").status, model.prompts[0].path) == ("completed", f"{url}/chat/completions")
 
-    monkeypatch.setenv("NO_PROXY", "localhost, 127.0.0.1")
-    assert agentkit.run("bot", "hi").error["code"] == "connection_failed"
+    for exempt in ("localhost, 127.0.0.1", "http://127.0.0.1", "localhost,*"):
+        monkeypatch.setenv("NO_PROXY", exempt)
+        assert agentkit.run("bot", "hi").error["code"] == "connection_failed"
 
 
 def test_a_password_in_the_address_is_sent_as_basic_authentication(base_url, model):
@@ -38,3 +39,9 @@ def test_no_cookie_is_kept_and_no_redirect_is_followed(model):
     model.will(Raw(307, headers={"Set-Cookie": "tenant=one", "Location": f"{model.url}/chat/completions"}))
     assert [agentkit.run("bot", "hi").status for _ in range(2)] == ["failed", "completed"]
     assert [prompt.headers.get("cookie") for prompt in model.prompts] == [None, None]
+
+
+def test_a_header_replaces_the_usual_one_however_it_is_spelt(configure, model):
+    configure(PROVIDERS=model.settings(API_KEY="key", HEADERS={"AUTHORIZATION": "Token mine"}))
+    model.will(lambda prompt: prompt.headers["authorization"])
+    assert agentkit.run("bot", "hi").output_text == "Token mine"

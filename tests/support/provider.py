@@ -108,7 +108,7 @@ class Handler(BaseHTTPRequestHandler):
         if len(data) < length:  # its sender was killed
             raise ConnectionError
         protocol = next(name for path, name in PROTOCOLS.items() if self.path.split("?")[0].endswith(path))
-        headers = {name.lower(): value for name, value in self.headers.items()}
+        headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
         try:
             prompt = wire.Prompt(protocol, json.loads(data), headers, self.path)
         except wire.Rejected as error:

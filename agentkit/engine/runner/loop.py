@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
 
+from django.db import Error
 from django.utils.translation import gettext
 
 from agentkit import identity, logs, tracing
@@ -99,7 +100,7 @@ def _drive_or_fail(work: Work, turn: Turn) -> str | None:
         # Left alone, the turn is taken over as after any crash.
         if db.is_transient(error) or isinstance(error, (ClaimLost, *CRASHES)):
             raise
-        db.persist(partial(_fail, work.claim, error, logs.report(error, f"Turn {turn.pk} failed")))
+        db.persist(partial(_fail_claimed, work.claim, error, _report(turn, error)))
         return type(error).__name__
     return work.turn.error["code"] if work.turn.error else None
 
@@ -123,21 +124,32 @@ def _claim(turn_id: str, should_yield: Callable[[], str | None]) -> Work | None:
         except ConfigurationError as error:  # built from a stored definition, so not checked at start-up
             turns.fail(turn, error.code, str(error))
             return None
-        if agent:
-            has_run = turn.started_at is not None
-            work = Work(Claim(turn, turns.claim(turn, agent.budget.seconds)), agent, should_yield)
+        if agent is None:
+            turns.await_deploy(turn, "agent", turn.agent_name)
+            return None
+        has_run = turn.started_at is not None
+        work = Work(Claim(turn, turns.claim(turn, agent.budget.seconds)), agent, should_yield)
+        try:
             work.read(turn, has_run=has_run)
-            return work
-        turns.await_deploy(turn, "agent", turn.agent_name)
-        return None
+        except Exception as error:
+            if isinstance(error, (Error, *CRASHES)):
+                raise
+            _fail(turn, error, _report(turn, error))  # or it would be sent again for ever
+            return None
+        return work
 
 
-def _fail(claim: Claim, error: Exception, detail: str) -> None:
+def _report(turn: Turn, error: Exception) -> str:
+    return logs.report(error, f"Turn {turn.pk} failed")
+
+
+def _fail_claimed(claim: Claim, error: Exception, detail: str) -> None:
     with claim.fence() as conversation:
-        known = isinstance(error, ConfigurationError)
-        turns.fail(
-            conversation.turns.get(pk=claim.turn_id),
-            ConfigurationError.code if known else "internal_error",
-            str(error) if known else gettext("Something went wrong while running the turn."),
-            detail,
-        )
+        _fail(conversation.turns.get(pk=claim.turn_id), error, detail)
+
+
+def _fail(turn: Turn, error: Exception, detail: str) -> None:
+    if isinstance(error, ConfigurationError):
+        turns.fail(turn, ConfigurationError.code, str(error), detail)
+    else:
+        turns.fail(turn, "internal_error", gettext("Something went wrong while running the turn."), detail)
