@@ -74,6 +74,8 @@ def _entries() -> Iterator[CheckMessage]:
                 import_string(path)
         except ImportError as error:
             yield Error(f'AGENTKIT["{name}"] can\'t be imported.', str(error), id="agentkit.E004")
+    if settings.REDIS_URL and not settings.REDIS_URL.startswith(("redis://", "rediss://", "unix://")):
+        yield Error('AGENTKIT["REDIS_URL"] must begin with redis://, rediss:// or unix://.', id="agentkit.E003")
     if settings.STORAGE != Defaults.STORAGE and settings.STORAGE not in storages.backends:
         hint = suggest(settings.STORAGE, storages.backends)
         yield Error(f"STORAGES has no alias {settings.STORAGE!r}.", hint, id="agentkit.E003")
@@ -86,11 +88,14 @@ def _models() -> Iterator[CheckMessage]:
         if not (agent.model or settings.DEFAULT_MODEL):
             hint = 'Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
             yield Warning(f"Agent {agent.name!r} has no model.", hint, id="agentkit.W003")
-    for model, user in users.items():
+    for model, user in (dict.fromkeys(settings.PRICES, 'AGENTKIT["PRICES"]') | users).items():
         alias, _, name = model.partition(":")
         if model and not (name and alias in catalog.aliases()):
             hint = f'Models are written "provider:name". {suggest(alias, catalog.aliases())}'
             yield Error(f"{user} names the model {model!r}, whose provider is unknown.", hint, id="agentkit.E005")
+        elif model and settings.SPENDING_CAPS and not prices.may_be_known(model):
+            hint = 'Add it to AGENTKIT["PRICES"].'
+            yield Warning(f"{user} names {model!r}, which has no price, so a cap refuses it.", hint, id="agentkit.W004")
 
 
 def _timing() -> Iterator[CheckMessage]:

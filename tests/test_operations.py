@@ -84,5 +84,6 @@ def test_messages_for_owners_are_translatable(api, chat, model, monkeypatch):
     model.will(Raw(401))
     turn = agentkit.run(chat, "hi")
     assert turn.error["message"].startswith("tHE MODEL")
-    agentkit.run(chat, "again")
+    model.will(Reply([]))
+    assert agentkit.run(chat, "again").error["message"] == "tHE MODEL'S REPLY WAS EMPTY."
     assert api.post(f"/api/turns/{turn.pk}/retry/").json()["detail"].startswith("oNLY THE CONVERSATION")

@@ -1,5 +1,7 @@
 """The example project's tests use these helpers under TestCase. Here they are under pytest, and failing."""
 
+import unittest
+
 import pytest
 
 import agentkit
@@ -53,3 +55,33 @@ def test_a_script_that_runs_out_and_a_real_request_are_errors_in_the_test(model)
     with testing.forbid_real_models(), pytest.raises(BaseException, match="tried to call a real model"):
         agentkit.run("bot", "hi")
     assert model.prompts == []
+
+
+def test_forbidding_real_models_covers_a_test_cases_set_up_and_the_broker(model):
+    refused = []
+
+    def attempt(*_):
+        agentkit.send(agentkit.start("bot"), "hi")
+        with pytest.raises(BaseException, match="real model") as caught:
+            agentkit.run("bot", "hi")
+        refused.append(caught)
+
+    class Case(unittest.TestCase):
+        setUpClass, setUp, test_it = classmethod(attempt), attempt, attempt
+
+    assert (
+        unittest.TestSuite([testing.forbid_real_models()(Case)("test_it")]).run(unittest.TestResult()).wasSuccessful()
+    )
+    testing.forbid_real_models()(attempt)()
+    assert (len(refused), model.prompts, queued()) == (4, [], [])
+    assert agentkit.run("bot", "hi").status == "completed"
+
+
+def test_assertions_name_other_arguments_and_a_misspelt_tool():
+    with ScriptedModel(call("read", note="60"), "ok"):
+        turn = agentkit.run("worker", "hi")
+    with pytest.raises(AssertionError, match=r"once with .'note': 60., but it ran with .'note': '60'"):
+        testing.assert_called(turn, "read", note=60)
+    with pytest.raises(AssertionError, match="Did you mean 'refund'"):
+        testing.assert_not_called(turn, "refnud")
+    testing.assert_not_called(turn, "refund")

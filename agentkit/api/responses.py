@@ -164,13 +164,15 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     arguments = serializers.DictField(allow_null=True)
     result = serializers.JSONField()
     error = ErrorOut(allow_null=True)
+    agent = serializers.CharField(source="turn.agent_name")
+    requested_for = serializers.CharField(source="turn.conversation.owner_id", allow_null=True, help_text="The owner.")
     decided_by = serializers.CharField(source="decided_by_id", allow_null=True)
 
     class Meta:
         model = ToolExecution
         fields = [
             *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "result", "error"),
-            *("approval_expires_at", "decided_by", "decided_at", "decision_reason"),
+            *("agent", "requested_for", "approval_expires_at", "decided_by", "decided_at", "decision_reason"),
             *("created_at", "updated_at", "started_at", "completed_at"),
         ]
 

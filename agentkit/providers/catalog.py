@@ -96,6 +96,8 @@ def configuration(alias: str) -> dict[str, Any]:
     is_remote = not issubclass(protocol_class(options["PROTOCOL"]), InProcess)
     if is_remote and alias not in BUILT_IN and not options["BASE_URL"]:
         raise ConfigurationError(f'{where} needs a "BASE_URL", such as "http://127.0.0.1:8080/v1".')
+    if options["BASE_URL"] and not str(options["BASE_URL"]).strip().lower().startswith(("http://", "https://")):
+        raise ConfigurationError(f'{where} needs a "BASE_URL" that begins with http:// or https://.')
     return options
 
 

@@ -28,7 +28,7 @@ MESSAGES = {
     "content_filter": gettext_noop("The provider's content filter blocked this."),
     "bad_request": gettext_noop("The model's provider rejected the request."),
     "bad_reply": gettext_noop("The provider's reply could not be read."),
-    "reply_too_large": gettext_noop("The provider's reply was too large."),
+    "reply_too_large": gettext_noop("The provider's reply was too large (MAX_REPLY_BYTES)."),
     "provider_error": gettext_noop("The request to the model failed."),
 }
 

@@ -30,6 +30,11 @@ def rates(model: str) -> dict[str, Decimal]:
     raise ConfigurationError(f'{where} must be like {{"input": "0.10", "output": "0.40"}}, not {entry!r}.')
 
 
+def may_be_known(model: str) -> bool:
+    """Answered without loading the bundled prices."""
+    return model in settings.PRICES or model.partition(":")[0] in _VENDORS
+
+
 def cost(model: str, usage: Usage) -> Decimal | None:
     # OpenRouter's cache counts can add up to more than the input.
     read = min(usage.cached_input_tokens, usage.input_tokens)

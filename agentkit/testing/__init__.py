@@ -2,7 +2,8 @@
 
 from agentkit.testing.assertions import assert_called, assert_completed, assert_not_called, describe
 from agentkit.testing.driving import approve_as, crash, deny_as, recover, run_queued
-from agentkit.testing.model import Prompt, ScriptedModel, call, forbid_real_models
+from agentkit.testing.forbidding import forbid_real_models
+from agentkit.testing.model import Prompt, ScriptedModel, call
 
 __all__ = [
     "Prompt",

@@ -3,7 +3,9 @@
 from textwrap import indent
 from typing import Any
 
+from agentkit.definitions import registry
 from agentkit.engine import summaries
+from agentkit.exceptions import suggest
 from agentkit.models import ToolExecution, Turn
 from agentkit.text import jsonable
 
@@ -28,18 +30,24 @@ def assert_completed(turn: Turn, containing: str = "") -> Turn:
 
 
 def assert_called(turn: Turn, name: str, /, **arguments: Any) -> ToolExecution:
-    """The tool ran to completion exactly once with these arguments, and perhaps others."""
-    found = [
-        execution
-        for execution in turn.tool_executions.filter(tool_name=name, status=ToolExecution.Status.COMPLETED)
-        if execution.arguments.items() >= jsonable(arguments).items()
-    ]
+    """The tool ran to completion exactly once with these arguments, as the model wrote them, and perhaps others."""
+    ran = turn.tool_executions.filter(tool_name=name, status=ToolExecution.Status.COMPLETED)
+    found = [execution for execution in ran if execution.arguments.items() >= jsonable(arguments).items()]
     if len(found) != 1:
-        raise AssertionError(f"Expected {name} to run once with {arguments}, not {len(found)} times.\n{describe(turn)}")
+        wanted = f" with {jsonable(arguments)}" if arguments else ""
+        instead = f"ran with {' and with '.join(str(each.arguments) for each in ran)}" if ran else "never completed"
+        raise AssertionError(f"Expected {name} to run once{wanted}, but it {instead}.\n{describe(turn)}")
     return found[0]
 
 
 def assert_not_called(turn: Turn, name: str) -> None:
     """The tool was never started, even if the model asked for it."""
-    if turn.tool_executions.filter(tool_name=name).exclude(started_at=None).exists():
+    executions = turn.tool_executions.filter(tool_name=name)
+    if executions.exclude(started_at=None).exists():
         raise AssertionError(f"Expected {name} not to run.\n{describe(turn)}")
+    # Or a misspelt name would always pass.
+    known = {*registry.tools, *(each for agent in registry.agents.values() for each in agent.all_tools)}
+    if agent := registry.agent_for(turn.agent_name, turn.options):
+        known.update(agent.all_tools)
+    if name not in known and not executions.exists():
+        raise AssertionError(f"No agent has a tool named {name!r}. {suggest(name, known)}")

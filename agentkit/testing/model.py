@@ -97,12 +97,3 @@ def _is_call(step: Any) -> bool:
 def _nowhere(alias: str) -> Provider:
     fields: dict[str, Any] = {"base_url": "", "api_key": "", "stream": True, "timeout": 0, "headers": {}}
     return Provider(alias=alias, protocol="scripted", quirks=frozenset(), **fields)
-
-
-def forbid_real_models() -> Any:
-    """A context manager or decorator within which any request to a model over HTTP is an error."""
-
-    def refuse(base_url: str) -> None:
-        raise Misuse(f"A test tried to call a real model at {base_url}. Wrap it in a ScriptedModel.")
-
-    return mock.patch("agentkit.providers.pool.borrow", refuse)

@@ -228,3 +228,11 @@ def test_a_long_poll_returns_the_unfinished_turn_at_its_timeout(api, chat):
     turn = agentkit.send(chat, "hi")
     assert api.get(f"/api/turns/{turn.pk}/?wait=0.05").json()["status"] == "pending"
     assert api.get(f"/api/turns/{turn.pk}/?wait=61").status_code == 400
+
+
+def test_an_approver_is_told_whose_call_it_is_and_its_owner_why_they_may_not_decide(api, model, owner, staff):
+    model.will(call("refund"))
+    execution = agentkit.run("worker", "Refund me", owner=owner).tool_executions.get()
+    (shown,) = client_of(staff).get("/api/approvals/").json()["results"]
+    assert (shown["agent"], shown["requested_for"]) == ("worker", str(owner.pk))
+    assert "other than the conversation's owner" in api.post(f"/api/tool-executions/{execution.pk}/approve/").text

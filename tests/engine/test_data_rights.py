@@ -11,9 +11,11 @@ from django.db.models.deletion import Collector
 
 import agentkit
 from agentkit import Agent, ToolContext, groups, tool
+from agentkit.exceptions import InvalidInput
 from agentkit.models import Conversation, ModelCall, SpendingCounter
 from agentkit.toolkits import Memory, TaskBoard
 from tests.conftest import person
+from tests.project.desk.models import Effect
 from tests.support.helpers import drain, in_thread
 from tests.support.provider import call
 
@@ -105,3 +107,20 @@ def test_pruning_goes_in_batches_and_spares_the_recent_and_the_unfinished(histor
     assert prune("--dry-run") == "Dry run: 2 conversations would be deleted.\n"
     assert prune() == "1 of 2\n2 of 2\nDeleted 2 conversations.\n"
     assert set(Conversation.objects.all()) == {unfinished, recent}
+
+
+def test_a_conversation_that_the_project_protects_is_kept_whole_and_the_rest_are_pruned(chat, api):
+    turn, other = agentkit.run(chat, "hi"), agentkit.start("bot")
+    Effect.objects.create(conversation=chat)
+
+    response = api.delete(f"/api/conversations/{chat.pk}/")
+    call_command("prune_conversations", "--older-than", "0", stdout=(out := StringIO()))
+
+    assert (response.status_code, response.json()["code"]) == (409, "protected")
+    assert (f"Kept {chat.pk}" in out.getvalue(), other.pk in out.getvalue()) == (True, False)
+    assert (list(Conversation.objects.all()), turn.messages.count()) == ([chat], 2)
+
+
+def test_only_a_user_can_be_exported(chat):
+    with pytest.raises(InvalidInput, match="must be a saved user"):
+        agentkit.export(chat)

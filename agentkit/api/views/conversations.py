@@ -56,7 +56,7 @@ class ConversationDetail(View):
         changes = self.valid(requests.ConversationChange, request.data)
         return self.one(responses.ConversationDetailOut, change(conversation, **changes))
 
-    @Operation("delete_conversation", status=204)
+    @Operation("delete_conversation", status=204, errors=(409,))
     def delete(self, request: Any, id: str) -> Response:
         """Cancels what is running, and removes the transcript and its files."""
         delete(self.access.conversations().top_level().get(pk=id))

@@ -48,12 +48,12 @@ def judge(work: Work, reply: Reply) -> Verdict:
     if reply.finish in ("refusal", "content_filter") or (reply.finish == "length" and not calls_of(blocks)):
         unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
         # No check has passed this text, and a raw action may hold a private tool's arguments.
-        return Verdict(unfinished, problem=_UNFINISHED[reply.finish], hidden=is_json or bool(agent.all_checks))
+        return Verdict(unfinished, problem=_unfinished(reply.finish), hidden=is_json or bool(agent.all_checks))
     if is_json:
         try:
             blocks = json_actions.parse_action(text_of(blocks))
         except ValueError as error:
-            problem = ("unreadable_action", gettext_noop("The model's reply could not be read."))
+            problem = ("unreadable_action", gettext("The model's reply could not be read."))
             return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
     if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
         message = gettext("The model asked for more than {limit} tools at once (MAX_CALLS_A_REPLY).")
@@ -62,8 +62,13 @@ def judge(work: Work, reply: Reply) -> Verdict:
     if wanted := calls_of(blocks):
         return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])
     if not text_of(blocks).strip():
-        return Verdict(blocks, problem=_UNFINISHED["empty"])
+        return Verdict(blocks, problem=_unfinished("empty"))
     return _judge_answer(work, blocks)
+
+
+def _unfinished(finish: str) -> tuple[str, str]:
+    code, message = _UNFINISHED[finish]
+    return code, gettext(message)
 
 
 def plan_call(work: Work, block: ToolCall, *, was_cut: bool = False) -> Call:
@@ -89,11 +94,11 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
         try:
             value = agent.output_type.parse(value)
         except ValueError as error:
-            problem = ("invalid_output", gettext_noop("The model's answer did not have the required form."))
+            problem = ("invalid_output", gettext("The model's answer did not have the required form."))
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
         verdict.data = agent.output_type.dump(value)
     rejected = replace(
-        verdict, problem=("output_rejected", gettext_noop("The model's answer did not pass its checks.")), hidden=True
+        verdict, problem=("output_rejected", gettext("The model's answer did not pass its checks.")), hidden=True
     )
     for check in agent.all_checks:
         try:

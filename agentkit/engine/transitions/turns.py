@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext
 
 from agentkit import signals, tracing
 from agentkit.conf import settings
@@ -147,11 +147,11 @@ def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text:
 
 
 def cancel(turn: Turn, *, tell_parent: bool = True) -> None:
-    _stop(turn, Status.CANCELLED, "cancelled", gettext_noop("The turn was cancelled."), tell_parent=tell_parent)
+    _stop(turn, Status.CANCELLED, "cancelled", gettext("The turn was cancelled."), tell_parent=tell_parent)
 
 
 def give_up(turn: Turn, detail: str) -> None:
-    _stop(turn, Status.STALE, "stale", gettext_noop("No worker finished the turn."), error_detail=detail)
+    _stop(turn, Status.STALE, "stale", gettext("No worker finished the turn."), error_detail=detail)
 
 
 def reopen(turn: Turn) -> None:
@@ -172,8 +172,7 @@ def reopen(turn: Turn) -> None:
 def _stop(turn: Turn, status: Status, code: str, message: str, **outcome: Any) -> None:
     executions.close(turn)
     ledger.abandon(turn, ModelCall.Status.CANCELLED if status == Status.CANCELLED else ModelCall.Status.INTERRUPTED)
-    # In the language that is active now, as TURN_CONTEXT may have set it.
-    _end(turn, status, error={"code": code, "message": gettext(clean(message))}, **outcome)
+    _end(turn, status, error={"code": code, "message": clean(message)}, **outcome)
 
 
 def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:

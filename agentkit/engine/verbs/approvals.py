@@ -34,7 +34,7 @@ def _decide(
             raise ToolExecution.DoesNotExist(f"Tool execution {execution.pk} has been deleted.")
         execution = turn.tool_executions.get(pk=execution.pk)
         if not may_decide(by, execution):
-            raise NotAllowed(gettext("This user may not decide on this call."))
+            raise NotAllowed(_why_not(by, execution))
         if not turn.tool_executions.awaiting_decision().filter(pk=execution.pk).exists():
             raise Conflict(gettext("This call is not awaiting a decision: it has had one, has expired, or needs none."))
         transition(execution, by, reason)
@@ -50,6 +50,16 @@ def may_decide(user: Any, execution: ToolExecution) -> bool:
     if is_owner and not execution.approval_allows_self:
         return False
     return identity.has_permission(user, execution.approval_permission, conversation.tenant)
+
+
+def _why_not(user: Any, execution: ToolExecution) -> str:
+    if not identity.is_active(user):
+        return gettext("Only an active user may decide on a call.")
+    if not execution.approval_permission:
+        return gettext("Only the conversation's owner may decide on this call.")
+    if user.pk == execution.turn.conversation.owner_id and not execution.approval_allows_self:
+        return gettext("Someone other than the conversation's owner must decide on this call.")
+    return gettext("Deciding on this call needs the permission {name}.").format(name=execution.approval_permission)
 
 
 def decidable_by(user: Any, tenant: str | None) -> ToolExecutionQuerySet:

@@ -1,7 +1,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from django.db.models import Model
+from django.db.models import Model, ProtectedError, RestrictedError
+from django.utils.translation import gettext
 
 from agentkit.blocks import text_block
 from agentkit.definitions.agents import Agent
@@ -9,7 +10,7 @@ from agentkit.definitions.registry import get_agent
 from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import transcript
 from agentkit.engine.verbs import inputs
-from agentkit.exceptions import InvalidInput
+from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import AgentGroup, Conversation, Message, db
 
 
@@ -69,4 +70,8 @@ def change(conversation: Conversation, **fields: Any) -> Conversation:
 
 def delete(conversation: Conversation) -> None:
     with locked_conversation(conversation.pk) as locked:
-        locked.delete()
+        try:
+            locked.delete()
+        except (ProtectedError, RestrictedError) as error:
+            message = gettext("The conversation can't be deleted, because other records depend on it.")
+            raise Conflict(message, code="protected") from error

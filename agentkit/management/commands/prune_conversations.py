@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
-from django.db.models import QuerySet
+from django.db.models import ProtectedError, QuerySet, RestrictedError
 
 from agentkit.engine.locks import for_update
 from agentkit.models import Conversation, db
@@ -25,9 +25,18 @@ class Command(BaseCommand):
             self.stdout.write(f"Dry run: {total} conversations would be deleted.")
             return
         while batch := list(idle.filter(pk__gt=last).values_list("pk", flat=True)[:BATCH]):
-            deleted, last = deleted + _delete(idle, batch), batch[-1]
+            deleted, last = deleted + self.delete(idle, batch), batch[-1]
             self.stdout.write(f"{deleted} of {total}")
         self.stdout.write(f"Deleted {deleted} conversations.")
+
+    def delete(self, idle: QuerySet[Conversation], batch: list[str]) -> int:
+        try:
+            return _delete(idle, batch)
+        except (ProtectedError, RestrictedError) as error:
+            if len(batch) > 1:
+                return sum(self.delete(idle, [pk]) for pk in batch)
+            self.stdout.write(f"Kept {batch[0]}: {error.args[0]}")
+            return 0
 
 
 def _delete(idle: QuerySet[Conversation], batch: list[str]) -> int:

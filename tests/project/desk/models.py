@@ -25,6 +25,7 @@ class Effect(models.Model):
 
     key = models.CharField(max_length=64)
     note = models.CharField(max_length=200, default="")
+    conversation = models.ForeignKey("agentkit.Conversation", models.PROTECT, null=True)
 
     def __str__(self):
         return self.note
