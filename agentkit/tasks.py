@@ -12,7 +12,7 @@ from agentkit.engine.sweep import Sweep
 # own redelivery timeouts would only get in the way of a long turn.
 @shared_task(name=dispatch.TASK_NAME, ignore_result=True, acks_late=False)
 def advance_turn(turn_id: str) -> None:
-    from agentkit.engine.runner.loop import advance  # brings in httpx, which a web process may never need
+    from agentkit.engine.runner.advancing import advance  # brings in httpx, which a web process may never need
 
     advance(turn_id, worker.is_stopping)
 

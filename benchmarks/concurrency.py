@@ -12,17 +12,32 @@ from benchmarks.harness.processes import wait_until
 from benchmarks.harness.script import Script
 
 CALLS = 3
-# As docs/deployment.md advises: it also limits how many threads compete for the interpreter.
-SMALL_POOL = {"OPTIONS": {"pool": {"min_size": 2, "max_size": 4}}}
+# The smaller also limits how many threads compete with Celery's own for the interpreter.
+POOL_SIZES = (16, 4)
 
 
 def run(options: Namespace) -> None:
     count, seconds = (30, 1) if options.quick else (500, 5)
     print(f"  {count} turns, each of {CALLS} model calls of {seconds} s")
-    # One thread more than there are turns, for the task that looks at the others.
-    with Deployment() as site, site.worker("threads", count + 1, database=SMALL_POOL) as worker:
-        _hold(site, count)  # first, since it also has the worker start its threads and fill its pool
-        _race(site, psutil.Process(worker.process.pid), count, seconds)
+    for size in POOL_SIZES:
+        print(f"\n  With a pool of {size} connections")
+        pool = {"OPTIONS": {"pool": {"min_size": 2, "max_size": size}}}
+        # One thread more than there are turns, for the task that looks at the others.
+        with Deployment() as site, site.worker("threads", count + 1, database=pool) as worker:
+            _hold(site, count)  # first, since it also has the worker start its threads and fill its pool
+            _race(site, psutil.Process(worker.process.pid), count, seconds)
+            _floor(site, psutil.Process(worker.process.pid), count, seconds)
+
+
+def _floor(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
+    script, cpu_before = Script(delay_ms=seconds * 1000), sum(worker.cpu_times()[:2])
+    sent_at = site.console.call("dispatch", "bare_turn", count, str(script), CALLS)
+    answers = "SELECT count(*) FROM project_note WHERE text = %s"
+    wait_until("the bare turns", lambda: site.database.value(answers, script.answer) == count * CALLS, pause=0.25)
+    report.figure(
+        "the floor, a bare task: time against the ideal", (time.monotonic() - sent_at) / (CALLS * seconds), "x"
+    )
+    report.figure("the floor's CPU time, a turn", 1000 * (sum(worker.cpu_times()[:2]) - cpu_before) / count, "ms")
 
 
 def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:

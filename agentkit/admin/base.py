@@ -1,6 +1,5 @@
 import json
 import re
-from functools import cached_property
 from typing import Any
 
 from django.contrib import admin
@@ -8,6 +7,7 @@ from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.functional import cached_property
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 

@@ -1,11 +1,11 @@
 """The rows that a request may reach. Every view starts from here, so anything else is a 404."""
 
 import inspect
-from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import Model, Q, QuerySet
+from django.utils.functional import cached_property
 from django.utils.translation import gettext
 from rest_framework.exceptions import NotFound
 

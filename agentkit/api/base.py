@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 from django.core.exceptions import (
@@ -15,6 +14,7 @@ from django.core.exceptions import (
 )
 from django.db import connections, transaction
 from django.http import Http404
+from django.utils.functional import cached_property
 from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import exceptions as drf
 from rest_framework.generics import GenericAPIView

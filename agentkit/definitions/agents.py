@@ -1,8 +1,9 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, Protocol
+
+from django.utils.functional import cached_property
 
 from agentkit.conf import settings
 from agentkit.definitions.budget import Budget

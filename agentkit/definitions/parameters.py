@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import cached_property
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
+
+from django.utils.functional import cached_property
 
 from agentkit.definitions.context import ToolContext
 from agentkit.exceptions import ConfigurationError

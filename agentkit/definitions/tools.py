@@ -2,10 +2,10 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 from asgiref.sync import async_to_sync
+from django.utils.functional import cached_property
 
 from agentkit.blocks import ToolSpec
 from agentkit.definitions.approval import Approval, check_permission_name

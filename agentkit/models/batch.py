@@ -28,7 +28,7 @@ class Batch:
         self._writes: dict[int, tuple[Model, dict[str, None] | None]] = {}
         self._last_reads: list[tuple[Statement, list[Any]]] = []
         self._is_sending = False
-        self.takes_in_blocks = False
+        self.needs_no_savepoints = False
 
     @staticmethod
     def of(connection: Any) -> "Batch | None":

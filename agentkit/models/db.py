@@ -3,7 +3,6 @@
 import logging
 import math
 import random
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,7 +31,7 @@ def connection() -> Any:
 def atomic(*reads: Read[Any]) -> Iterator[list[list[Any]]]:
     """Yields the rows of `reads`, which share the round trip that sets the transaction up."""
     current = connection()
-    if (batch := Batch.of(current)) and batch.takes_in_blocks:
+    if (batch := Batch.of(current)) and batch.needs_no_savepoints:
         yield batch.send([read.statement(current) for read in reads]) if reads else []
         return
 
@@ -57,7 +56,7 @@ def atomic(*reads: Read[Any]) -> Iterator[list[list[Any]]]:
 def all_or_nothing() -> Iterator[None]:
     """A transaction in which no error is caught, so that the `atomic` blocks inside it need no savepoints."""
     with atomic():
-        _batch().takes_in_blocks = True
+        _batch().needs_no_savepoints = True
         yield
 
 
@@ -179,31 +178,3 @@ def is_shared() -> bool:
 
 def in_callers_transaction() -> bool:
     return any(not block._from_testcase for block in connection().atomic_blocks)
-
-
-@contextmanager
-def pingable() -> Iterator[Callable[[], None]]:
-    """Yield a function with which another thread shows the database that this transaction's process lives."""
-    current, busy = connection(), threading.RLock()
-    is_open = True
-
-    def exclusively(execute: Callable[..., Any], *args: Any) -> Any:
-        with busy:
-            return execute(*args)
-
-    def ping() -> None:
-        if current.vendor != "sqlite" and busy.acquire(blocking=False):
-            # The tool's own next query reports whatever is wrong.
-            with suppress(Exception):
-                if is_open and current.vendor == "mysql":
-                    current.connection.ping()
-                elif is_open:
-                    current.connection.cursor().execute("SELECT 1")
-            busy.release()
-
-    try:
-        with current.execute_wrapper(exclusively):
-            yield ping
-    finally:
-        with busy:
-            is_open = False

@@ -1,7 +1,6 @@
-from functools import cached_property
-
 from django.db import models
 from django.db.models import Q
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.blocks import Block, size_of, text_of

@@ -1,6 +1,5 @@
-from functools import cached_property
-
 from django.db import models
+from django.utils.functional import cached_property
 
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import IdField, JSONTextField

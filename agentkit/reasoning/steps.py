@@ -1,8 +1,9 @@
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, update_wrapper
+from functools import update_wrapper
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack
 
 from celery import current_app
+from django.utils.functional import cached_property
 
 from agentkit.blocks import calls_of, reasoning_of
 from agentkit.conf import settings

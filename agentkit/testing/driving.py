@@ -6,7 +6,8 @@ from typing import Any
 from unittest import mock
 
 from agentkit.engine.locks import locked_turn
-from agentkit.engine.runner import invoking, loop
+from agentkit.engine.runner import invoking
+from agentkit.engine.runner.advancing import advance
 from agentkit.engine.transitions import turns
 from agentkit.engine.verbs.approvals import approve, deny
 from agentkit.models import ToolExecution, Turn
@@ -25,7 +26,7 @@ def run_queued() -> None:
                 _apply(turns.wake, turn)
         if not (pending := Turn.objects.active().filter(status=Turn.Status.PENDING).order_by("created_at").first()):
             return
-        loop.advance(pending.pk)
+        advance(pending.pk)
 
 
 def crash(*, at_step: int) -> None:

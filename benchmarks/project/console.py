@@ -42,9 +42,10 @@ def outcomes(turns: list[str]) -> Counter[str]:
     return Counter(f"{turn.status}: {turn.error or turn.output_text}" for turn in Turn.objects.filter(pk__in=turns))
 
 
-def dispatch(task: str) -> float:
+def dispatch(task: str, count: int = 1, *arguments: object) -> float:
     sent_at = time.monotonic()
-    current_app.tasks[task].delay()
+    for _ in range(count):
+        current_app.tasks[task].delay(*arguments)
     return sent_at
 
 

@@ -1,10 +1,13 @@
-"""Tasks that report from inside a worker, through a list in Redis."""
+"""Tasks to compare agentkit's with, and one that reports from inside a worker."""
 
 import json
+import threading
 import time
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import httpx
 import redis
 from celery import current_task, shared_task
 from django.conf import settings
@@ -12,8 +15,11 @@ from django.db import connection
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
+from benchmarks.project.models import Note
+
 # Each thread has its own wrapper. The value says whether that thread runs tasks.
 _wrappers: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
+_TLS = httpx.create_ssl_context()  # slow to make
 
 
 @receiver(connection_created)
@@ -25,6 +31,22 @@ def _remember(connection: Any, **_: Any) -> None:
 @shared_task(name="bare", ignore_result=True)
 def bare() -> None:
     _answer(time.monotonic())
+
+
+@shared_task(name="bare_turn", ignore_result=True)
+def bare_turn(script: str, calls: int) -> None:
+    """The least that a durable turn can do: its requests, with a row committed before and after each."""
+    url = f"{settings.AGENTKIT['PROVIDERS']['local']['BASE_URL']}/chat/completions"
+    for _ in range(calls):
+        Note.objects.create(text="asking")
+        connection.close()
+        reply = _client(threading.get_ident()).post(url, json={"messages": [{"role": "user", "content": script}]})
+        Note.objects.create(text=reply.raise_for_status().json()["choices"][0]["message"]["content"])
+
+
+@cache
+def _client(thread: int) -> httpx.Client:
+    return httpx.Client(verify=_TLS, timeout=60, trust_env=False)
 
 
 @shared_task(name="held_connections", ignore_result=True)

@@ -212,3 +212,13 @@ def test_a_row_that_cannot_be_read_fails_the_turn(ran, model, chat):
     with connection.cursor() as cursor:
         cursor.execute(f"UPDATE {ToolExecution._meta.db_table} SET result = 'not JSON'")
     assert agentkit.run(chat, "Again").error["code"] == "internal_error"
+
+
+def test_instructions_are_read_once_although_the_first_commit_has_to_be_made_again(agent, chat):
+    def instructions(ctx):
+        in_thread(agentkit.add_message, chat, "Read").result()
+        return "Help."
+
+    agent(instructions=instructions)
+    agentkit.run(chat, "Hi")
+    assert [text for _, text in transcript(chat)] == ["Hi", "Read", "Done."]

@@ -50,7 +50,9 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("fault", [None, pytest.param("crash-after", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "fault", [None, *(pytest.param(each, marks=pytest.mark.slow) for each in ("crash-before", "crash-after"))]
+)
 @pytest.mark.parametrize("kind", STORIES)
 def test_each_manager_end_to_end_and_with_a_crash_at_every_commit(kind, fault, cast):
     config, parts, speeches = STORIES[kind]

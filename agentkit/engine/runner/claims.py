@@ -41,12 +41,9 @@ def _claimed(pk: str, token: str, **filters: Any) -> QuerySet[Turn]:
 _LOCK = Prepared(Conversation, lambda pk: _conversation(pk).values_list(DatabaseNow(), *_COUNTERS))
 _CHECK = Prepared(Turn, lambda pk, token: _claimed(pk, token).values_list(*_SHARED))
 _SAME_CONVERSATION = Prepared(
-    Conversation,
-    lambda pk, messages, turns: _conversation(pk, last_message_sequence=messages, last_turn_sequence=turns).values(
-        "pk"
-    ),
+    Conversation, lambda pk, m, t: _conversation(pk, last_message_sequence=m, last_turn_sequence=t).values_list("pk")
 )
-_SAME_TURN = Prepared(Turn, lambda pk, token, at: _claimed(pk, token, updated_at=at).values("pk"))
+_SAME_TURN = Prepared(Turn, lambda pk, token, at: _claimed(pk, token, updated_at=at).values_list("pk"))
 
 
 class Claim:

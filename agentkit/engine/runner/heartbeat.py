@@ -1,8 +1,10 @@
 """One thread per process shows that its claims are alive, and notices when one is revoked."""
 
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from agentkit.background import Background
 from agentkit.conf import settings
@@ -69,3 +71,31 @@ def _beat(claims: set[Claim]) -> list[Claim]:
 
 
 heartbeat = Heartbeat()
+
+
+@contextmanager
+def pingable() -> Iterator[Callable[[], None]]:
+    """Yield a function with which another thread shows the database that this transaction's process lives."""
+    current, busy = db.connection(), threading.RLock()
+    is_open = True
+
+    def exclusively(execute: Callable[..., Any], *args: Any) -> Any:
+        with busy:
+            return execute(*args)
+
+    def ping() -> None:
+        if current.vendor != "sqlite" and busy.acquire(blocking=False):
+            # The tool's own next query reports whatever is wrong.
+            with suppress(Exception):
+                if is_open and current.vendor == "mysql":
+                    current.connection.ping()
+                elif is_open:
+                    current.connection.cursor().execute("SELECT 1")
+            busy.release()
+
+    try:
+        with current.execute_wrapper(exclusively):
+            yield ping
+    finally:
+        with busy:
+            is_open = False

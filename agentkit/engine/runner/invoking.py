@@ -8,6 +8,7 @@ from agentkit.definitions.context import ToolContext
 from agentkit.engine.runner.calls import Call, failure_of
 from agentkit.engine.runner.claims import CRASHES, ClaimLost
 from agentkit.engine.runner.context import WITH_OWNER, context_for, context_from
+from agentkit.engine.runner.heartbeat import pingable
 from agentkit.engine.runner.threads import Abandoned, ToolThread
 from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
@@ -66,7 +67,7 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
 
     def transact(in_time: Callable[[], bool]) -> Action | None:
         with db.atomic():
-            with db.pingable() as work.claim.on_beat:
+            with pingable() as work.claim.on_beat:
                 result = invoke(call, context_for(work.turn, call.execution.pk))
             if not in_time():
                 raise Abandoned

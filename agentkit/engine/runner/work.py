@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, Protocol
 
 from django.db.models import Q
+from django.utils.functional import cached_property
 
 from agentkit.definitions.agents import Agent
 from agentkit.engine import prompt, snapshots, summaries
@@ -92,7 +93,7 @@ class Work:
     def interpret(self) -> None:
         """Make of the rows what the loop needs. This calls the project's code, so no lock may be held."""
         turn = self.turn
-        self.snapshot = turn.snapshot or snapshots.draft(self.agent, partial(context_for, turn, turn.pk))
+        self.snapshot = turn.snapshot or self._draft
         self.assembler, self.last_call_sequence = prompt.Assembler(), len(self._own)
         for execution in self._own:
             execution.turn = turn
@@ -101,6 +102,10 @@ class Work:
         # The first look-up imports a large package.
         self._windows = {model: prices.context_window(model) for model in (turn.model, *self.agent.fallback_models)}
         self.is_stale = False
+
+    @cached_property
+    def _draft(self) -> Snapshot:
+        return snapshots.draft(self.agent, partial(context_for, self.turn, self.turn.pk))
 
     @property
     def model(self) -> str:

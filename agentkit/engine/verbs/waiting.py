@@ -7,7 +7,7 @@ from typing import Any
 
 from agentkit.definitions.agents import Agent
 from agentkit.engine import dispatch
-from agentkit.engine.runner.loop import advance
+from agentkit.engine.runner.advancing import advance
 from agentkit.engine.sweep import Sweep
 from agentkit.engine.verbs.conversations import start
 from agentkit.engine.verbs.sending import send

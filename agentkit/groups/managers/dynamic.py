@@ -1,5 +1,6 @@
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.toolkit import Toolkit

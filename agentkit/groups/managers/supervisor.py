@@ -1,5 +1,6 @@
-from functools import cached_property
 from itertools import takewhile
+
+from django.utils.functional import cached_property
 
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.groups.manager import Finish, Manager, Speak
