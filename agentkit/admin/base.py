@@ -24,7 +24,14 @@ class CappedPaginator(Paginator):  # type: ignore[type-arg]
         return int(rows.order_by().values("pk")[:5000].count())
 
 
-class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+class RowAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        # The admin reads "_40" in an address as an escaped "@", but here it is how some ids begin.
+        object_id = re.sub(r'["#$%&@]', lambda match: f"_{ord(match[0]):X}", object_id)
+        return super().get_object(request, object_id, from_field)
+
+
+class ReadOnlyAdmin(RowAdmin):
     ordering = ["-created_at"]
     sortable_by = ["created_at"]
     paginator = CappedPaginator
@@ -48,11 +55,6 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         match = request.resolver_match
         is_here = match is None or (match.url_name or "").startswith("agentkit_")
         return not is_here and request.user.has_perm("agentkit.delete_conversation")
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        # The admin reads "_40" in an address as an escaped "@", but here it is how some ids begin.
-        object_id = re.sub(r'["#$%&@]', lambda match: f"_{ord(match[0]):X}", object_id)
-        return super().get_object(request, object_id, from_field)
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
         if term := clean(search_term).strip(" \t\"'").lower():

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.admin.base import RowAdmin
 from agentkit.exceptions import InvalidInput
 from agentkit.groups import definition
 from agentkit.groups.manager import manager_types
@@ -45,7 +46,7 @@ class GroupForm(forms.ModelForm):  # type: ignore[type-arg]
 
 
 @admin.register(AgentGroup)
-class AgentGroupAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+class AgentGroupAdmin(RowAdmin):
     """Unlike the other tables this holds definitions, not history, so it can be edited."""
 
     form = GroupForm

@@ -33,7 +33,7 @@ def is_asgi(request: Any) -> bool:
 
 
 class Place:
-    """One of a user's MAX_OPEN_STREAMS. It is given up on leaving its block, or with a response that is never read."""
+    """One of a user's MAX_OPEN_STREAMS. It is given up on leaving its block, or at the latest when it is forgotten."""
 
     _taken: "WeakSet[Place]" = WeakSet()
 
@@ -53,15 +53,26 @@ class Place:
             self._taken.discard(self)
 
 
+class _EventStream(StreamingHttpResponse):
+    place: Place
+
+    def close(self) -> None:
+        with self.place:  # its content may never have been started
+            super().close()
+
+
 def event_stream(request: Any, turn_id: str, encoder: Encoder, cursor: Cursor | None = None) -> StreamingHttpResponse:
-    content = (_astream if is_asgi(request) else _stream)(Place(request.user), turn_id, encoder, cursor or Cursor())
+    place = Place(request.user)
+    content = (_astream if is_asgi(request) else _stream)(place, turn_id, encoder, cursor or Cursor())
     headers = {
         "Cache-Control": "no-cache, no-transform",
         "Content-Encoding": "identity",  # or GZipMiddleware would hold the events back
         "X-Accel-Buffering": "no",  # and so would nginx
         **encoder.headers,
     }
-    return StreamingHttpResponse(content, content_type="text/event-stream", headers=headers)
+    response = _EventStream(content, content_type="text/event-stream", headers=headers)
+    response.place = place
+    return response
 
 
 def _stream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> Iterator[str]:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 import agentkit
 from agentkit import Approval, tool
-from agentkit.models import Conversation, Message, ModelCall, ToolExecution, Turn
+from agentkit.models import AgentGroup, Conversation, Message, ModelCall, ToolExecution, Turn
 from tests.conftest import client_of, person
 from tests.support.helpers import at_commit, drain, fresh, recover
 from tests.support.provider import Raw, Reply, call
@@ -83,9 +83,11 @@ def test_rows_are_found_by_id_and_agent_and_cannot_be_changed(root, story, model
         assert post(root, url(model_class) + path, post="yes").status_code == 403
 
 
-def test_an_id_that_looks_like_an_escape_still_opens(root):
-    conversation = Conversation.objects.create(id="conv_40" + "0" * 22, agent_name="bot")
-    assert root.get(url(Conversation, conversation.pk)).status_code == 200
+@pytest.mark.parametrize("start", ["22", "23", "24", "25", "26", "40"])
+def test_an_id_that_looks_like_an_escape_still_opens(root, start):
+    conversation = Conversation.objects.create(id=f"conv_{start}" + "0" * 22, agent_name="bot")
+    group = AgentGroup.objects.create(id=f"grp_{start}" + "0" * 22, manager_type="swarm", agent_names=["bot"])
+    assert [root.get(url(type(row), row.pk)).status_code for row in (conversation, group)] == [200, 200]
 
 
 def test_a_user_with_conversations_can_still_be_deleted(root, story, owner):
