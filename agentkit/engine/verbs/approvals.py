@@ -1,4 +1,4 @@
-"""Deciding on a call that waits for a person. `may_decide` and `decidable_by` state one rule twice: keep them so."""
+"""Deciding on a call that waits for a person. `_objection` and `decidable_by` state one rule twice: keep them so."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,8 +33,8 @@ def _decide(
         if turn is None:
             raise ToolExecution.DoesNotExist(f"Tool execution {execution.pk} has been deleted.")
         execution = turn.tool_executions.get(pk=execution.pk)
-        if not may_decide(by, execution):
-            raise NotAllowed(_why_not(by, execution))
+        if (objection := _objection(by, execution)) is not None:
+            raise NotAllowed(objection)
         if not turn.tool_executions.awaiting_decision().filter(pk=execution.pk).exists():
             raise Conflict(gettext("This call is not awaiting a decision: it has had one, has expired, or needs none."))
         transition(execution, by, reason)
@@ -43,23 +43,22 @@ def _decide(
 
 
 def may_decide(user: Any, execution: ToolExecution) -> bool:
-    conversation = execution.turn.conversation
-    is_owner = identity.is_active(user) and user.pk == conversation.owner_id
-    if not execution.approval_permission:
-        return is_owner
-    if is_owner and not execution.approval_allows_self:
-        return False
-    return identity.has_permission(user, execution.approval_permission, conversation.tenant)
+    return _objection(user, execution) is None
 
 
-def _why_not(user: Any, execution: ToolExecution) -> str:
+def _objection(user: Any, execution: ToolExecution) -> str | None:
+    """Why this user may not decide on this call."""
     if not identity.is_active(user):
         return gettext("Only an active user may decide on a call.")
-    if not execution.approval_permission:
-        return gettext("Only the conversation's owner may decide on this call.")
-    if user.pk == execution.turn.conversation.owner_id and not execution.approval_allows_self:
+    conversation, permission = execution.turn.conversation, execution.approval_permission
+    is_owner = user.pk == conversation.owner_id
+    if not permission:
+        return None if is_owner else gettext("Only the conversation's owner may decide on this call.")
+    if is_owner and not execution.approval_allows_self:
         return gettext("Someone other than the conversation's owner must decide on this call.")
-    return gettext("Deciding on this call needs the permission {name}.").format(name=execution.approval_permission)
+    if not identity.has_permission(user, permission, conversation.tenant):
+        return gettext("Deciding on this call needs the permission {name}.").format(name=permission)
+    return None
 
 
 def decidable_by(user: Any, tenant: str | None) -> ToolExecutionQuerySet:
