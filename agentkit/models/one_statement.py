@@ -1,4 +1,4 @@
-"""A whole transaction as one PostgreSQL statement. Parsing and planning its parts was a third of a step."""
+"""A whole transaction as one PostgreSQL statement, which saves round trips and can be prepared."""
 
 import re
 from collections.abc import Iterator, Sequence
