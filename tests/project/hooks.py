@@ -1,6 +1,8 @@
 from contextlib import contextmanager
 from threading import local
 
+from django.db import connection
+
 entered = local()
 
 
@@ -19,3 +21,16 @@ def enter_tenant(turn):
         yield
     finally:
         del entered.tenant
+
+
+@contextmanager
+def in_tenants_schema(turn):
+    """The tenant is the name of a schema. With none, the turn stays in the public one."""
+    schema = connection.ops.quote_name(turn.conversation.tenant or "public")
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET search_path TO {schema}, public")
+    try:
+        yield
+    finally:
+        with connection.cursor() as cursor:
+            cursor.execute("RESET search_path")
