@@ -7,11 +7,14 @@ import os
 import random
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
+import celery
 from celery import bootsteps, signals
 from celery.concurrency import get_implementation
-from django.db import connections
+from celery.fixups.django import DjangoWorkerFixup
+from django.db import Error, connections
 
 from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
@@ -45,8 +48,31 @@ def _on_init(sender: Any, **_: Any) -> None:
     if "solo" not in pool:
         sender.app.steps["consumer"].add(_Listening)
     # A prefork parent leaves sweeping to its children, so that it has no connection or lock to pass on in a fork.
-    if "prefork" not in pool:
+    if "prefork" in pool:
+        _close_pools()  # also here, since with some brokers Celery gives no signal before a fork
+    else:
+        _keep_pools_between_tasks()
         _start_sweeping()
+
+
+@signals.worker_before_create_process.connect
+def _close_pools(**_: Any) -> None:
+    """Start-up code may have opened one. Before Celery 5.6, children would inherit it and share its sockets."""
+    for connection in connections.all():
+        if connection.settings_dict["OPTIONS"].get("pool") and hasattr(connection, "close_pool"):
+            connection.close()
+            connection.close_pool()
+
+
+def _keep_pools_between_tasks() -> None:
+    """Celery 5.6.0 alone closes the whole pool around every task, even while other threads are waiting on it."""
+
+    def close_connections(_: DjangoWorkerFixup) -> None:
+        with suppress(Error):
+            connections.close_all()
+
+    if celery.__version__ == "5.6.0":
+        DjangoWorkerFixup._close_database = close_connections  # type: ignore[attr-defined]
 
 
 @signals.worker_shutting_down.connect

@@ -45,7 +45,7 @@ def publish(turn_id: str) -> bool:
         return True
     route = {"queue": settings.QUEUE} if settings.QUEUE else {}
     try:
-        timeout = current_app.conf.broker_pool_acquire_timeout
+        timeout = current_app.conf.get("broker_pool_acquire_timeout")  # a setting only since Celery 5.7
         with pools.producers[_broker(current_app.pool)].acquire(block=True, timeout=timeout) as producer:
             # Left to itself, kombu would keep a web request waiting while it retried a broker that is down.
             producer.connection.ensure_connection(max_retries=0)
