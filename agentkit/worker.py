@@ -20,6 +20,7 @@ from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
 from agentkit.engine.sweep import Sweep
 from agentkit.models import db
+from agentkit.sql import pools
 from agentkit.streaming.bus import publisher
 
 logger = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def _on_init(sender: Any, **_: Any) -> None:
 def _close_pools(**_: Any) -> None:
     """Start-up code may have opened one. Before Celery 5.6, children would inherit it and share its sockets."""
     for connection in connections.all():
-        if connection.settings_dict["OPTIONS"].get("pool") and hasattr(connection, "close_pool"):
+        if pools.is_pooled(connection) and hasattr(connection, "close_pool"):
             connection.close()
             connection.close_pool()
 
@@ -127,7 +128,9 @@ class _Sweeper(threading.Thread):
         self.leaving = threading.Event()
 
     def run(self) -> None:
-        _bypass_pools()
+        # Busy slots may have emptied a pool, and prefork closes it around every task.
+        for connection in connections.all():
+            pools.bypass(connection)
         is_last = False
         while not is_last:
             # It looks once more as it leaves: where children are replaced often, none may outlive its first wait.
@@ -135,13 +138,6 @@ class _Sweeper(threading.Thread):
             # Siblings share one schedule. If two see it at once, both sweep, which is safe.
             if not is_stopping() and time.monotonic() >= _shared[_NEXT_SWEEP]:
                 _sweep()
-
-
-def _bypass_pools() -> None:
-    """For this thread only. Busy slots may have emptied a pool, and prefork closes it around every task."""
-    for alias, database in connections.settings.items():
-        if database["OPTIONS"].get("pool"):
-            connections[alias].settings_dict = {**database, "OPTIONS": {**database["OPTIONS"], "pool": None}}
 
 
 def _sweep() -> None:

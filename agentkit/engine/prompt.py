@@ -80,13 +80,13 @@ def _assemble(history: Sequence[Message], turn: Turn, scope: str) -> list[Prompt
     prompt = []
     for message in _turn_by_turn(history):
         # An unfinished reply stays only as an earlier turn's last words. A retry asks again without it.
-        is_dropped = "unfinished" in message.metadata and last_of_turn.get(message.turn_id) != message
-        if message.tool_execution_id or (is_dropped and message.turn_id):
+        is_dropped = "unfinished" in message.engine_metadata and last_of_turn.get(message.turn_id) != message
+        if message.tool_execution_id or is_dropped:
             continue
         blocks = [_prepare(block, keep_state=message.state_scope == scope) for block in message.blocks]
         if message.kind == Message.Kind.SUMMARY:
             blocks = [text_block(summaries.LEAD_IN + message.text)]
-        is_raw = message.metadata.get("sent_back") == "unreadable_action"
+        is_raw = message.engine_metadata.get("sent_back") == "unreadable_action"
         prompt.append(PromptMessage("user" if message.role == Message.Role.USER else "assistant", blocks, is_raw))
         if calls := calls_of(blocks):
             prompt.append(PromptMessage("tool", [results[call["execution"]].content[0] for call in calls]))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from contextlib import AbstractContextManager
 
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.context import ToolContext
@@ -14,17 +14,19 @@ _FIELDS = ("instructions", "notes", "tools", "tool_calling")
 _STORED = Prepared(Snapshot, lambda pk: Snapshot.objects.filter(conversation=pk).values_list("digest", "pk"))
 
 
-def draft(agent: Agent, read_context: Callable[[], ToolContext]) -> Snapshot:
+def draft(agent: Agent, project_code: Callable[[], AbstractContextManager[ToolContext]]) -> Snapshot:
     """Calls the project's own code, so it is done outside any transaction."""
-    context = cache(read_context)  # many agents need none
-    instructions = [
-        agent.instructions(context()) if callable(agent.instructions) else agent.instructions,
-        *(toolkit.instructions(context()) for toolkit in agent.all_toolkits),
-        agent.output_type and agent.output_type.instructions,
-    ]
+    instructions: list[object] = [agent.instructions]
+    notes = []
+    if callable(agent.instructions) or agent.all_toolkits:  # many agents need no context
+        with project_code() as context:
+            own = agent.instructions(context) if callable(agent.instructions) else agent.instructions
+            # Joined here, since what they return may be lazy.
+            instructions = [_joined([own, *(toolkit.instructions(context) for toolkit in agent.all_toolkits)])]
+            notes = [_joined(toolkit.notes(context) for toolkit in agent.all_toolkits)]
     return Snapshot(
-        instructions=_joined(instructions),
-        notes=_joined(toolkit.notes(context()) for toolkit in agent.all_toolkits),
+        instructions=_joined([*instructions, agent.output_type and agent.output_type.instructions]),
+        notes=_joined(notes),
         tools=[tool.spec() for tool in agent.all_tools.values() if not tool.locked],
         tool_calling=agent.tool_calling,
     )

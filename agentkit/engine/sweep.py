@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from agentkit.conf import settings
-from agentkit.engine import dispatch
+from agentkit.engine import dispatch, turn_context
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
 from agentkit.models import Turn, db
@@ -26,10 +26,12 @@ class Sweep:
     def run(self) -> dict[str, str]:
         """What was done to each turn: resumed, resent, woken, stale, failed, or unsent if the broker is down."""
         done: dict[str, str] = {}
+        can_resend = True
         for turn_id in self.candidates().order_by("created_at").values_list("pk", flat=True):
             try:
-                if action := self.sweep_one(turn_id, can_resend="unsent" not in done.values()):
+                if action := self.sweep_one(turn_id, can_resend=can_resend):
                     done[turn_id] = action
+                    can_resend = can_resend and action != "unsent"
                     logger.info("Sweep: turn %s %s", turn_id, action)
             except Exception as error:
                 if db.is_transient(error):
@@ -47,7 +49,7 @@ class Sweep:
 
     def sweep_one(self, turn_id: str, *, can_resend: bool = True) -> str | None:
         # Whoever holds the lock is either working on the turn, or frozen and about to be timed out.
-        with locked_turn(turn_id, skip_locked=True) as turn:
+        with turn_context.unattended(), locked_turn(turn_id, skip_locked=True) as turn:
             if turn is None or not self.candidates().filter(pk=turn_id).exists():
                 return None
             action = self._action_for(turn)

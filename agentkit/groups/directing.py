@@ -1,6 +1,8 @@
 """What a group's turn does in place of asking a model: record what was said, then have the next one speak."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 
 from django.utils.translation import gettext
 
@@ -8,14 +10,18 @@ from agentkit.blocks import text_block
 from agentkit.definitions import registry
 from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import children, turns
-from agentkit.groups.manager import Finish, Manager, Speak
+from agentkit.engine.turn_context import project_code
+from agentkit.groups.manager import Finish, Manager, Speak, is_built_in
 from agentkit.groups.meeting import Meeting, Speech, render
 from agentkit.models import Conversation, Message, Turn
 
 
 def direct(manager: Manager, work: Work) -> None:
     turn, budget = work.turn, work.agent.budget
-    toolkits = {agent: manager.toolkit_for(agent) for agent in turn.options["definition"]["agents"]}
+    # The built-in managers read only the engine's own tables, which a tenant's role may not.
+    asking_manager = nullcontext if is_built_in(manager) else partial(project_code, turn)
+    with asking_manager():
+        toolkits = {agent: manager.toolkit_for(agent) for agent in turn.options["definition"]["agents"]}
     choice_tools = {(agent, tool.name) for agent, kit in toolkits.items() if kit for tool in kit.tools if tool.terminal}
     meeting = Meeting(turn, choice_tools)
     speeches = meeting.speeches
@@ -23,13 +29,13 @@ def direct(manager: Manager, work: Work) -> None:
     if not all(speech.turn.has_ended for speech in speeches):
         turns.park(turn, "children")
         return
-    for speech in speeches:
-        if speech.error and not manager.tolerates_failure_of(speech.agent):
-            message = gettext("{agent} did not finish. {message}")
-            turns.fail(turn, speech.error["code"], message.format(agent=speech.agent, message=speech.error["message"]))
-            return
-
-    move = manager.next(meeting)
+    with asking_manager():
+        fatal = next((each for each in speeches if each.error and not manager.tolerates_failure_of(each.agent)), None)
+        move = Finish() if fatal else manager.next(meeting)
+    if fatal and fatal.error:
+        message = gettext("{agent} did not finish. {message}")
+        turns.fail(turn, fatal.error["code"], message.format(agent=fatal.agent, message=fatal.error["message"]))
+        return
     if isinstance(move, Finish):
         last = next((speech for speech in reversed(speeches) if _words(speech)), None)
         turns.complete(turn, _words(last) if last else "", last.turn.output_data if last and not last.choice else None)
@@ -55,7 +61,7 @@ def _words(speech: Speech) -> str:
 
 
 def _copy_into_transcript(work: Work, speeches: Sequence[Speech]) -> None:
-    copied = {message.metadata.get("speech") for message in work.history}
+    copied = {message.engine_metadata.get("speech") for message in work.history}
     for speech in speeches:
         if speech.turn.has_ended and speech.turn.pk not in copied and _words(speech):
             blocks, metadata = [text_block(_words(speech))], {"speech": speech.turn.pk}

@@ -85,6 +85,10 @@ def register_manager(manager: M) -> M:
     return manager
 
 
+def is_built_in(manager: Manager) -> bool:
+    return manager.type in _BUILT_IN
+
+
 def manager_types() -> list[str]:
     return [*_BUILT_IN, *_registered]
 

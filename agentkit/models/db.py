@@ -123,13 +123,13 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, OperationalError | InterfaceError) or state == "25P03"  # idle in transaction
 
 
-def persist(operation: Callable[[], T]) -> T:
+def persist(operation: Callable[[], T], *, only_if: Callable[[], bool] = lambda: True) -> T:
     """Do something that is safe to repeat, through deadlocks and a restart of the database."""
     for tried in range(1, TRIES):
         try:
             return operation()
         except Error as error:
-            if not is_transient(error) or connection().in_atomic_block:
+            if not (is_transient(error) and only_if()) or connection().in_atomic_block:
                 raise
             logger.warning("Trying again after a database error: %r", error)
             time.sleep(random.uniform(0, 0.02 * 2**tried))
@@ -161,13 +161,6 @@ def discard_if_broken() -> None:
             each.close()
         if pool := getattr(each, "pool", None):
             pool.check()  # its idle connections probably died with this one
-
-
-def release() -> None:
-    """Before a long wait: give pooled connections back. Others are kept, since reconnecting is slow."""
-    for each in connections.all(initialized_only=True):
-        if getattr(each, "pool", None) and not each.in_atomic_block:
-            each.close()
 
 
 def is_shared() -> bool:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils.functional import cached_property
@@ -77,6 +79,11 @@ class Message(Row):
     @property
     def content(self) -> list[Block]:
         return [self.tool_execution.result_block()] if self.tool_execution else list(self.blocks)
+
+    @property
+    def engine_metadata(self) -> dict[str, Any]:
+        """The only metadata that the engine may act on. What a caller added has no turn, and is no summary."""
+        return self.metadata if self.turn_id or self.kind == self.Kind.SUMMARY else {}
 
     @property
     def text(self) -> str:

@@ -7,6 +7,7 @@ from django.utils import timezone
 from agentkit.background import Background
 from agentkit.conf import settings
 from agentkit.models import ModelCall, db
+from agentkit.sql import pools
 from agentkit.streaming import bus
 from agentkit.text import clean
 
@@ -51,8 +52,11 @@ class Flusher(Background[DraftWriter]):
         return 0.25 if settings.REDIS_URL else 0.1
 
     def tick(self, members: list[DraftWriter]) -> None:
-        for writer in members:
-            writer.flush()
+        try:
+            for writer in members:
+                writer.flush()
+        finally:
+            pools.release()  # tools may hold all of the pool but one, and turns need that
 
 
 flusher = Flusher()

@@ -4,17 +4,18 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from functools import partial
 
 from django.db import Error
 from django.utils.translation import gettext
 
-from agentkit import identity, logs, tracing
+from agentkit import logs, tracing
 from agentkit.conf import settings
 from agentkit.definitions import registry
+from agentkit.definitions.agents import Agent
+from agentkit.engine import turn_context
 from agentkit.engine.locks import locked_turn
-from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
+from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost, is_crash
 from agentkit.engine.runner.heartbeat import heartbeat
 from agentkit.engine.runner.loop import drive
 from agentkit.engine.runner.work import Work, current_work
@@ -32,10 +33,13 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
     def should_yield() -> str | None:
         return "shutdown" if is_stopping() else "time_slice" if time.monotonic() >= slice_ends else None
 
-    if not (work := db.persist(lambda: _claim(turn_id, should_yield))):
-        return
-    turn = copy(work.turn)  # for the project's TURN_CONTEXT, which must not reach the cache
-    turn.conversation = copy(turn.conversation)
+    with turn_context.engine_code(), turn_context.unattended():
+        if work := _claim_or_fail(turn_id, should_yield):
+            _work_on(work)
+
+
+def _work_on(work: Work) -> None:
+    turn = work.turn
     attributes = {"agent.name": turn.agent_name, "conversation.id": turn.conversation_id, "request.model": turn.model}
     with (
         heartbeat.covering(work.claim),
@@ -43,23 +47,22 @@ def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> No
         tracing.span("invoke_agent", turn.agent_name, attributes, parent=turn.options.get("trace")) as span,
     ):
         try:
-            if code := _drive_or_fail(work, turn):
+            if code := _drive_or_fail(work):
                 span.fail(code)
         except ClaimLost:
-            logger.info("Turn %s was taken from this worker", turn_id)
+            logger.info("Turn %s was taken from this worker", turn.pk)
 
 
-def _drive_or_fail(work: Work, turn: Turn) -> str | None:
+def _drive_or_fail(work: Work) -> str | None:
     """Returns the turn's error code, if it has one by now."""
     try:
-        with identity.turn_context(turn):
+        with turn_context.for_claim(work.turn):
             db.persist(work.interpret)
             drive(work)
     except Exception as error:
-        # Left alone, the turn is taken over as after any crash.
-        if db.is_transient(error) or isinstance(error, (ClaimLost, *CRASHES)):
-            raise
-        db.persist(partial(_fail_claimed, work.claim, error, _report(turn, error)))
+        if is_crash(error):
+            raise  # left alone, the turn is taken over as after any crash
+        db.persist(partial(_fail_claimed, work.claim, error, _report(work.claim.turn_id, error)))
         return type(error).__name__
     return work.turn.error["code"] if work.turn.error else None
 
@@ -74,32 +77,56 @@ def _as_current(work: Work) -> Iterator[None]:
         logs.turn_id.reset(turn_token)
 
 
+def _claim_or_fail(turn_id: str, should_yield: Callable[[], str | None]) -> Work | None:
+    try:
+        return db.persist(partial(_claim, turn_id, should_yield))
+    except Exception as error:
+        # A database that lacks a table or a column is being migrated, and the turn can wait for that.
+        if isinstance(error, (Error, *CRASHES)):
+            raise
+        # Or it would be sent again for ever.
+        db.persist(partial(_fail_unclaimed, turn_id, error, _report(turn_id, error)))
+        return None
+
+
 def _claim(turn_id: str, should_yield: Callable[[], str | None]) -> Work | None:
     with locked_turn(turn_id) as turn:
-        if turn is None or turn.status != Turn.Status.PENDING or not turn.active:
+        if turn is None or not _is_claimable(turn):
             return None
-        try:
-            agent = registry.agent_for(turn.agent_name, turn.options)
-        except ConfigurationError as error:  # built from a stored definition, so not checked at start-up
-            turns.fail(turn, error.code, str(error))
-            return None
-        if agent is None:
+        if (agent := _agent_of(turn)) is None:
             turns.await_deploy(turn, "agent", turn.agent_name)
             return None
         has_run = turn.started_at is not None
         work = Work(Claim(turn, turns.claim(turn, agent.budget.seconds)), agent, should_yield)
-        try:
-            work.read(turn, has_run=has_run)
-        except Exception as error:
-            if isinstance(error, (Error, *CRASHES)):
-                raise
-            _fail(turn, error, _report(turn, error))  # or it would be sent again for ever
-            return None
+        work.read(turn, has_run=has_run)
         return work
 
 
-def _report(turn: Turn, error: Exception) -> str:
-    return logs.report(error, f"Turn {turn.pk} failed")
+def _is_claimable(turn: Turn) -> bool:
+    return turn.status == Turn.Status.PENDING and bool(turn.active)
+
+
+def _agent_of(turn: Turn) -> Agent | None:
+    """One that is built from a stored definition was not checked at start-up, and may run the project's code."""
+    if "definition" not in turn.options:
+        return registry.agent_for(turn.agent_name, turn.options)
+    try:
+        with turn_context.project_code(turn):
+            return registry.agent_for(turn.agent_name, turn.options)
+    except Error as error:
+        if is_crash(error):
+            raise
+        raise RuntimeError("The turn's agent could not be built.") from error
+
+
+def _report(turn_id: str, error: Exception) -> str:
+    return logs.report(error, f"Turn {turn_id} failed")
+
+
+def _fail_unclaimed(turn_id: str, error: Exception, detail: str) -> None:
+    with locked_turn(turn_id) as turn:
+        if turn and _is_claimable(turn):
+            _fail(turn, error, detail)
 
 
 def _fail_claimed(claim: Claim, error: Exception, detail: str) -> None:

@@ -14,6 +14,7 @@ from agentkit.engine.transitions import ledger, turns
 from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Message, db
 from agentkit.providers import Reply, Request, catalog, json_actions
+from agentkit.sql import pools
 
 # A longer wait before a retry parks the turn, so that it holds no worker.
 LONGEST_SLEEP = 5
@@ -21,8 +22,7 @@ LONGEST_SLEEP = 5
 
 def begin(work: Work) -> Action | None:
     turn = work.turn
-    if work.retry_in:
-        seconds, work.retry_in = work.retry_in, 0
+    if seconds := work.retry_in:
         if seconds <= LONGEST_SLEEP:
             return partial(_sleep, work, seconds)
         turns.park(turn, "retry", turn.conversation.locked_at + timedelta(seconds=seconds))
@@ -74,7 +74,8 @@ def _absorb_steering(work: Work) -> None:
 
 
 def _sleep(work: Work, seconds: float, commit: Commit) -> Action | None:
-    db.release()
+    work.retry_in = 0
+    pools.release()
     work.claim.lost.wait(min(seconds, work.claim.seconds_left))
     return commit(nothing)
 

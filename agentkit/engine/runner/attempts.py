@@ -22,6 +22,7 @@ from agentkit.models import ModelCall, db
 from agentkit.providers import Reply, Request, errors, prices
 from agentkit.providers.catalog import get_provider
 from agentkit.providers.exchange import Exchange
+from agentkit.sql import pools
 from agentkit.streaming.drafts import DraftWriter
 from agentkit.text import dumps
 
@@ -74,13 +75,13 @@ class Attempt:
         request = replace(self.request, messages=db.persist(lambda: prompt.with_files(self.request.messages)))
         exchange = Exchange(get_provider(self.model.partition(":")[0]), self._emit)
         self.reply = exchange.reply
-        db.release()
-        claim.on_loss = exchange.abort
+        pools.release()
+        claim.on_end = exchange.abort
         try:
             with self.draft:
                 exchange.perform(request, seconds=claim.seconds_left)
         finally:
-            claim.on_loss = None
+            claim.on_end = None
 
     def _describe(self, span: tracing.Span) -> None:
         reply, usage = self.reply, self.reply.usage

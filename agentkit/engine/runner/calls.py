@@ -5,10 +5,12 @@ from typing import Any
 
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.tools import Tool
+from agentkit.engine.runner.claims import is_crash
 from agentkit.engine.transitions.executions import Result
+from agentkit.engine.turn_context import project_code
 from agentkit.exceptions import OutcomeUnknown, ToolError, suggest
 from agentkit.logs import report
-from agentkit.models import Snapshot, ToolExecution, db
+from agentkit.models import Snapshot, ToolExecution, Turn
 
 
 @dataclass(eq=False)
@@ -29,7 +31,7 @@ class Call:
         )
 
 
-def vet(execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
+def vet(turn: Turn, execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
     name = execution.tool_name
     if name not in (offered := [spec["name"] for spec in snapshot.tools]):
         refusal = Result.failure("unknown_tool", f"There is no tool {name!r}. {suggest(name, offered)}")
@@ -38,14 +40,15 @@ def vet(execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
     if call.tool is None:
         return call
     try:
-        try:
-            call.arguments = call.tool.parameters.validate(execution.arguments)
-        except ValueError as error:
-            call.refusal = invalid_arguments(error)
-        else:
-            call.needs_approval = call.tool.needs_approval(call.arguments)
+        with project_code(turn):
+            try:
+                call.arguments = call.tool.parameters.validate(execution.arguments)
+            except ValueError as error:
+                call.refusal = invalid_arguments(error)
+            else:
+                call.needs_approval = call.tool.needs_approval(call.arguments)
     except Exception as error:
-        if db.is_transient(error):
+        if is_crash(error):
             raise
         call.refusal = failure_of(execution, error)
     return call

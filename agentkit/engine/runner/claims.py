@@ -24,6 +24,11 @@ class ClaimLost(Exception):
     """The turn was swept, cancelled or deleted. Whoever did that has also put its rows in order."""
 
 
+def is_crash(error: BaseException) -> bool:
+    """Whether an error that came through the project's code is the worker's trouble, and no fault of that code."""
+    return isinstance(error, (ClaimLost, *CRASHES)) or db.is_transient(error)
+
+
 # What others may change while a turn runs: messages and turns are added, calls are decided on or billed late,
 # and its tools start children.
 _COUNTERS = ("last_message_sequence", "last_turn_sequence", "has_summaries")
@@ -52,8 +57,9 @@ class Claim:
         self._made_at = self.beaten_at = time.monotonic()
         self._deadline = self._made_at + seconds
         self.lost = threading.Event()
-        # Set by whatever the worker is doing, and called by the heartbeat's thread.
-        self.on_loss: Callable[[], None] | None = None
+        self.had_last_beat = False
+        # Set by whatever the worker is doing, and called by the heartbeat's thread, so they must not wait.
+        self.on_end: Callable[[], None] | None = None  # again and again, once it is lost or out of time
         self.on_beat: Callable[[], None] | None = None
 
     @property

@@ -13,6 +13,7 @@ from agentkit.engine.runner.claims import Claim
 from agentkit.models import Turn, db
 from agentkit.models.fields import DatabaseNow
 from agentkit.models.prepared import Among, Prepared
+from agentkit.sql import pools
 
 # How soon a cancelled turn's model call is aborted. It costs one read per process, however many turns run.
 REVOCATION_POLL = 0.5
@@ -43,22 +44,30 @@ class Heartbeat(Background[Claim]):
     def tick(self, members: list[Claim]) -> None:
         now = time.monotonic()
         overdue = {claim for claim in members if claim.seconds_left <= 0}
+        _tell_of_end(overdue)
         due = overdue | {claim for claim in members if now - claim.beaten_at >= settings.HEARTBEAT_INTERVAL}
+        due = {claim for claim in due if not claim.had_last_beat}
         for claim in due:
             if on_beat := claim.on_beat:
                 on_beat()
+
+        pools.bypass(db.connection())  # tools may have emptied it
         for claim in _beat(due):
             claim.beaten_at = now
-            if claim in overdue:
-                # A last beat past the deadline tells the sweep that this worker hung, and did not die.
-                self.discard(claim)
+            # A last beat past the deadline tells the sweep that this worker hung, and did not die.
+            claim.had_last_beat = claim in overdue
 
         standing = {token for (token,) in _CLAIMS([claim.turn_id for claim in members]).fetch()}
-        for claim in members:
-            if claim.token not in standing:
-                claim.lost.set()
-                if on_loss := claim.on_loss:
-                    on_loss()
+        lost = {claim for claim in members if claim.token not in standing}
+        for claim in lost:
+            claim.lost.set()
+        _tell_of_end(lost)
+
+
+def _tell_of_end(claims: set[Claim]) -> None:
+    for claim in claims:
+        if on_end := claim.on_end:
+            on_end()
 
 
 def _beat(claims: set[Claim]) -> list[Claim]:
@@ -83,8 +92,8 @@ def pingable() -> Iterator[Callable[[], None]]:
         with busy:
             return execute(*args)
 
-    def ping() -> None:
-        if current.vendor != "sqlite" and busy.acquire(blocking=False):
+    def send_ping() -> None:
+        if busy.acquire(blocking=False):
             # The tool's own next query reports whatever is wrong.
             with suppress(Exception):
                 if is_open and current.vendor == "mysql":
@@ -92,6 +101,11 @@ def pingable() -> Iterator[Callable[[], None]]:
                 elif is_open:
                     current.connection.cursor().execute("SELECT 1")
             busy.release()
+
+    def ping() -> None:
+        # In a thread of its own, since it waits for a fetch or a copy that the tool has under way.
+        if current.vendor != "sqlite":
+            threading.Thread(target=send_ping, name="agentkit-ping", daemon=True).start()
 
     try:
         with current.execute_wrapper(exclusively):

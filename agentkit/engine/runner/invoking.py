@@ -1,25 +1,34 @@
 """Running tools, each as its effect requires."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from agentkit import identity, tracing
 from agentkit.definitions.context import ToolContext
+from agentkit.engine import turn_context
+from agentkit.engine.runner import results
 from agentkit.engine.runner.calls import Call, failure_of
-from agentkit.engine.runner.claims import CRASHES, ClaimLost
-from agentkit.engine.runner.context import WITH_OWNER, context_for, context_from
+from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
+from agentkit.engine.runner.context import context_from, conversation_of
 from agentkit.engine.runner.heartbeat import pingable
 from agentkit.engine.runner.threads import Abandoned, ToolThread
 from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.transitions.executions import Result
-from agentkit.models import ToolExecution, db
-from agentkit.text import as_text, jsonable
+from agentkit.models import Conversation, ToolExecution, Turn, db
+from agentkit.sql import pools
+from agentkit.sql.leases import Lease
+from agentkit.text import as_text
 
 Status = ToolExecution.Status
 
-# Kept under MariaDB's default packet size, even at four bytes a character and escaped.
-LONGEST_RESULT = 1_000_000
+_ENDED_OWN_TURN = Result.failure(
+    "ended_own_turn",
+    "The tool was rolled back, because it cancelled its own turn, or deleted its own conversation or user.",
+    detail="An atomic tool commits with its turn's record. Do this in transaction.on_commit, or from another effect.",
+)
 
 
 class UnreadableResult(Exception):
@@ -30,33 +39,28 @@ def prepare(work: Work, batch: Sequence[Call]) -> Action:
     """Called in the transaction that starts the calls. Reading their contexts there saves a transaction a step."""
     if batch[0].execution.effect == "atomic":
         return partial(_run_atomically, work, batch[0])
-    readers = {call: _context_reader(work, call) for call in batch}
-    return lambda commit: _run(work, {call: read() for call, read in readers.items()}, commit)
+    return partial(_run, work, batch, {call: db.read_last(conversation_of(work.turn)) for call in batch})
 
 
-def _context_reader(work: Work, call: Call) -> Callable[[], ToolContext]:
-    turn, key = work.turn, call.execution.pk
-    is_wanted = bool(call.tool and call.tool.takes_context)  # otherwise only its owner is looked at
-    if is_wanted and turn.conversation.subject_id:
-        context = context_for(turn, key)
-        return lambda: context
-    return partial(context_from, db.read_last(WITH_OWNER(turn.conversation_id)), turn, key, subject=is_wanted)
-
-
-def _run(work: Work, contexts: Mapping[Call, ToolContext], commit: Commit) -> Action | None:
-    """Run tools outside any transaction, then record what they did."""
-    batch = list(contexts)
-    if db.is_shared() and (len(batch) > 1 or _timeout(batch[0])):
-        threads = [
-            ToolThread(work.turn, partial(_run_in_thread, call, contexts[call]), _timeout(call)) for call in batch
-        ]
-        results = [_await(call, thread) for call, thread in zip(batch, threads, strict=True)]
-    else:
-        results = [_run_plainly(call, contexts[call]) for call in batch]
+def _run(work: Work, batch: Sequence[Call], found: dict[Call, list[Conversation]], commit: Commit) -> Action | None:
+    """Run tools outside any transaction of the engine's, then record what they did."""
+    leases = {call: Lease(may_reconnect=True) for call in batch}
+    runs = {call: partial(_run_plainly, work.turn, call, found[call], leases[call]) for call in batch}
+    with _recalling_if_hung(work.claim, list(leases.values())):
+        if db.is_shared() and (len(batch) > 1 or _timeout(batch[0])):
+            threads = {
+                call: ToolThread(partial(_run_in_thread, call, runs[call]), leases[call], _timeout(call))
+                for call in batch
+            }
+            # The one that is due first, so that none keeps its connection past its own timeout.
+            in_order_due = sorted(batch, key=lambda call: threads[call].deadline)
+            outcomes = {call: _await(call, threads[call]) for call in in_order_due}
+        else:
+            outcomes = {call: runs[call]() for call in batch}
     try:
-        return commit(partial(_record, work, batch, results))
+        return commit(partial(_record, work, batch, [outcomes[call] for call in batch]))
     except ClaimLost:
-        for call, result in zip(batch, results, strict=True):
+        for call, result in outcomes.items():
             if (result.error or {}).get("code") != "timeout":
                 db.persist(partial(executions.note_late_outcome, call.execution, result))
         raise
@@ -65,10 +69,10 @@ def _run(work: Work, contexts: Mapping[Call, ToolContext], commit: Commit) -> Ac
 def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
     """Run a tool in the transaction that records its result, so that both happen or neither does."""
 
-    def transact(in_time: Callable[[], bool]) -> Action | None:
-        with db.atomic():
-            with pingable() as work.claim.on_beat:
-                result = invoke(call, context_for(work.turn, call.execution.pk))
+    def transact(lease: Lease, in_time: Callable[[], bool]) -> Action | None:
+        with lease.held(), db.atomic(conversation_of(work.turn)) as (found,):
+            with pingable() as work.claim.on_beat, _guarding_commit_hooks(work.turn):
+                result = _invoke_in_transaction(work.turn, call, found)
             if not in_time():
                 raise Abandoned
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
@@ -78,10 +82,12 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
         work.refresh()
         if not work.open_call(call.execution.pk):  # the last attempt committed, and only its answer was lost
             return commit(nothing)
+        lease = Lease(may_reconnect=False)
         try:
-            if _timeout(call) and db.is_shared():
-                return ToolThread(work.turn, transact, _timeout(call)).result()
-            return transact(lambda: True)
+            with _recalling_if_hung(work.claim, [lease]):
+                if _timeout(call) and db.is_shared():
+                    return ToolThread(partial(transact, lease), lease, _timeout(call)).result()
+                return transact(lease, lambda: True)
         except BaseException:
             work.is_stale = True
             raise
@@ -90,29 +96,104 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
 
     try:
         return db.persist(attempt)
-    except (ClaimLost, *CRASHES):
+    except CRASHES:
         raise
+    except ClaimLost:
+        # If someone else took the claim, this commit raises as well. If the tool did, the rollback has restored it.
+        return commit(partial(_record, work, [call], [_ENDED_OWN_TURN]))
     except Exception as error:
         return commit(partial(_record, work, [call], [_failure(call, error)]))
 
 
-def _run_plainly(call: Call, context: ToolContext) -> Result:
-    db.release()
+def _invoke_in_transaction(turn: Turn, call: Call, found: list[Conversation]) -> Result:
+    with turn_context.project_code(turn):
+        result = invoke(call, _context_for(turn, call, found))
+        # A context's own savepoint would hide this, and the tool would seem to have succeeded with no writes.
+        connection = db.connection()
+        connection.validate_no_broken_transaction()
+        if connection.vendor == "postgresql" and turn_context.touches_connections():
+            connection.check_constraints()  # deferred triggers are the project's code too
+        return result
+
+
+@contextmanager
+def _guarding_commit_hooks(turn: Turn) -> Iterator[None]:
+    """A tool's `on_commit` hooks run inside TURN_CONTEXT, and one that raises stops none of the engine's."""
+
+    def guarded(hook: Callable[[], object]) -> Callable[[], None]:
+        def run_hook() -> None:
+            with turn_context.project_code(turn):
+                hook()
+
+        return run_hook
+
+    connection = db.connection()
+    earlier = len(connection.run_on_commit)
+    yield
+    hooks = connection.run_on_commit
+    hooks[earlier:] = [(savepoints, guarded(hook), True) for savepoints, hook, _ in hooks[earlier:]]
+
+
+@contextmanager
+def _recalling_if_hung(claim: Claim, leases: Sequence[Lease]) -> Iterator[None]:
+    """A tool with no timeout loses its connections once its turn is out of time and has been ended."""
+
+    def recall() -> None:
+        if claim.lost.is_set() and claim.seconds_left <= 0:
+            for lease in leases:
+                lease.recall()
+
+    claim.on_end = recall
     try:
-        if call.execution.effect == "external":
-            return invoke(call, context)
-        return db.persist(lambda: invoke(call, context))
+        yield
+    finally:
+        claim.on_end = None
+
+
+def _run_plainly(turn: Turn, call: Call, found: list[Conversation], lease: Lease) -> Result:
+    has_begun = False
+
+    def attempt() -> Result:
+        nonlocal has_begun
+        with turn_context.project_code(turn) as holds_connection:
+            context = _context_for(turn, call, found)
+            if lease.is_recalled:
+                raise Abandoned
+            if not holds_connection:
+                pools.release()
+            has_begun = True
+            try:
+                return invoke(call, context)
+            except (ClaimLost, *CRASHES):
+                raise
+            except Exception as error:
+                if db.is_transient(error):
+                    raise
+                # Caught inside the context, so that its transaction keeps what the tool wrote before it raised.
+                return _failure(call, error)
+
+    def may_repeat() -> bool:
+        return not lease.is_recalled and not (has_begun and call.execution.effect == "external")
+
+    try:
+        with lease.held():
+            return db.persist(attempt, only_if=may_repeat)
     except (ClaimLost, *CRASHES):
         raise
     except Exception as error:
-        if call.execution.effect in executions.LASTING and db.is_transient(error):
-            # It lost its database part of the way through, perhaps after its effect.
+        if has_begun and call.execution.effect in executions.LASTING:
+            # It lost its database or its context part of the way through, perhaps after its effect.
             return Result.unknown("interrupted", "The tool was interrupted", detail=_failure(call, error).detail)
         return _failure(call, error)
 
 
-def _run_in_thread(call: Call, context: ToolContext, in_time: Callable[[], bool]) -> Result:
-    result = _run_plainly(call, context)
+def _context_for(turn: Turn, call: Call, found: list[Conversation]) -> ToolContext:
+    is_wanted = bool(call.tool and call.tool.takes_context)  # otherwise only its owner is looked at
+    return context_from(found, turn, call.execution.pk, subject=is_wanted)
+
+
+def _run_in_thread(call: Call, run: Callable[[], Result], in_time: Callable[[], bool]) -> Result:
+    result = run()
     if not in_time():
         executions.note_late_outcome(call.execution, result)
     return result
@@ -145,15 +226,20 @@ def _invoke_if_allowed(call: Call, context: ToolContext) -> Result:
         return Result.failure("permission_denied", "The user may not use this tool.", status=Status.DENIED)
     token = current_execution.set(call.execution.pk)
     try:
-        value = call.tool.invoke(context, call.arguments)
+        return Result(Status.COMPLETED, _read(call, call.tool.invoke(context, call.arguments)))
     finally:
         current_execution.reset(token)
+
+
+def _read(call: Call, value: object) -> Any:
     try:
-        data = jsonable(value)
-        text = as_text(data)
-    except (ValueError, TypeError, RecursionError) as error:
+        return results.read(value)
+    except (ClaimLost, *CRASHES):
+        raise
+    except Exception as error:
+        if db.is_transient(error) and call.execution.effect != "external":
+            raise  # the others are run again
         raise UnreadableResult(f"Its result, a {type(value).__name__}, can't be stored as JSON: {error}") from error
-    return Result(Status.COMPLETED, data if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]} [cut]")
 
 
 def _failure(call: Call, error: Exception) -> Result:
@@ -172,8 +258,8 @@ def _timeout(call: Call) -> float | None:
     return call.tool.timeout if call.tool else None
 
 
-def _record(work: Work, batch: Sequence[Call], results: Sequence[Result]) -> None:
-    for ran, result in zip(batch, results, strict=True):
+def _record(work: Work, batch: Sequence[Call], outcomes: Sequence[Result]) -> None:
+    for ran, result in zip(batch, outcomes, strict=True):
         if call := work.open_call(ran.execution.pk):
             work.finish(call, result)
             turns.note_progress(work.turn)

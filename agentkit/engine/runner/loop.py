@@ -41,7 +41,7 @@ def next_action(work: Work) -> Action | None:
     if work.claim.seconds_left <= 0:
         message = gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds)
         turns.fail(work.turn, "budget_seconds", message)
-    elif work.actions_done and (reason := work.should_yield()):
+    elif work.actions_done and not work.retry_in and (reason := work.should_yield()):  # or the wait would be lost
         turns.hand_back(work.turn, reason)
     elif work.calls:
         return tools.begin(work)

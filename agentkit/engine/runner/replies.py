@@ -9,13 +9,14 @@ from django.utils.translation import gettext, gettext_noop
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
 from agentkit.engine.runner.calls import Call, invalid_arguments
-from agentkit.engine.runner.claims import ClaimLost
-from agentkit.engine.runner.context import context_for
+from agentkit.engine.runner.claims import is_crash
+from agentkit.engine.runner.context import project_code_with_context
 from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import turns
 from agentkit.engine.transitions.executions import Result
+from agentkit.engine.turn_context import project_code
 from agentkit.logs import report
-from agentkit.models import Message, ToolExecution, db
+from agentkit.models import Message, ToolExecution
 from agentkit.providers import Reply, json_actions
 from agentkit.text import clean, parse_object
 
@@ -92,19 +93,22 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
     verdict = Verdict(blocks)
     if agent.output_type:
         try:
-            value = agent.output_type.parse(value)
+            with project_code(work.turn):
+                value = agent.output_type.parse(value)
         except ValueError as error:
             problem = ("invalid_output", gettext("The model's answer did not have the required form."))
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
-        verdict.data = agent.output_type.dump(value)
+        with project_code(work.turn):
+            verdict.data = agent.output_type.dump(value)
     rejected = replace(
         verdict, problem=("output_rejected", gettext("The model's answer did not pass its checks.")), hidden=True
     )
     for check in agent.all_checks:
         try:
-            ruling = check(context_for(work.turn, work.turn.pk), value)
+            with project_code_with_context(work.turn) as context:
+                ruling = check(context, value)
         except Exception as error:
-            if db.is_transient(error) or isinstance(error, ClaimLost):
+            if is_crash(error):
                 raise
             return replace(rejected, detail=report(error, "An output check raised"))
         if ruling is not True:

@@ -1,5 +1,6 @@
 """Running a tool in a thread of its own, which can be abandoned but never killed."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Generic, TypeVar
 
 from django.db import connections
 
-from agentkit import identity
-from agentkit.models import Turn, db
+from agentkit.engine import turn_context
+from agentkit.sql import pools
+from agentkit.sql.leases import Lease
 
 T = TypeVar("T")
 
@@ -22,18 +24,19 @@ class Abandoned(Exception):
 class ToolThread(Generic[T]):
     """The function is given `in_time`. Once that has said yes, the thread can no longer be abandoned."""
 
-    def __init__(self, turn: Turn, function: Callable[[Callable[[], bool]], T], timeout: float | None) -> None:
+    def __init__(self, function: Callable[[Callable[[], bool]], T], lease: Lease, timeout: float | None) -> None:
         self._future: Future[T] = Future()
+        self._lease = lease
         self._decided = threading.Lock()  # taken by whichever comes first: the tool's end, or its timeout
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
         # A daemon, so that a tool that hangs doesn't keep its worker from exiting.
-        arguments = (self._run, turn, function)
+        arguments = (self._run, function)
         threading.Thread(target=copy_context().run, args=arguments, name="agentkit-tool", daemon=True).start()
 
-    def _run(self, turn: Turn, function: Callable[[Callable[[], bool]], T]) -> None:
+    def _run(self, function: Callable[[Callable[[], bool]], T]) -> None:
         try:
             try:
-                with identity.turn_context(turn):
+                with turn_context.for_tool_thread():
                     value = function(lambda: self._decided.acquire(blocking=False))
             finally:
                 connections.close_all()
@@ -43,8 +46,9 @@ class ToolThread(Generic[T]):
             self._future.set_result(value)
 
     def result(self) -> T:
-        db.release()
-        wait([self._future], None if self._deadline is None else max(self._deadline - time.monotonic(), 0))
+        pools.release()
+        wait([self._future], None if self.deadline == math.inf else max(self.deadline - time.monotonic(), 0))
         if not self._future.done() and self._decided.acquire(blocking=False):
+            self._lease.recall()
             raise Abandoned
         return self._future.result()

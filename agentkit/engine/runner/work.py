@@ -14,7 +14,7 @@ from agentkit.definitions.agents import Agent
 from agentkit.engine import prompt, snapshots, summaries
 from agentkit.engine.runner.calls import Call, vet
 from agentkit.engine.runner.claims import Claim
-from agentkit.engine.runner.context import context_for
+from agentkit.engine.runner.context import project_code_with_context
 from agentkit.engine.transitions import executions, ledger, transcript
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
@@ -105,7 +105,7 @@ class Work:
 
     @cached_property
     def _draft(self) -> Snapshot:
-        return snapshots.draft(self.agent, partial(context_for, self.turn, self.turn.pk))
+        return snapshots.draft(self.agent, partial(project_code_with_context, self.turn))
 
     @property
     def model(self) -> str:
@@ -121,7 +121,7 @@ class Work:
         return (self.snapshot.size + sum(map(attrgetter("size"), self.history))) // summaries.BYTES_A_TOKEN
 
     def vet(self, execution: ToolExecution) -> Call:
-        return vet(execution, self.agent, self.snapshot)
+        return vet(self.turn, execution, self.agent, self.snapshot)
 
     @contextmanager
     def transaction(self, *, trusting_cache: bool) -> Iterator[None]:

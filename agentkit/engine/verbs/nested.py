@@ -10,7 +10,7 @@ from agentkit.engine.locks import locked_conversation
 from agentkit.engine.runner.work import Work, current_execution, current_work
 from agentkit.engine.transitions import children, turns
 from agentkit.engine.verbs import inputs
-from agentkit.engine.verbs.waiting import finish, refuse_in_transaction
+from agentkit.engine.verbs.waiting import finish, outside_transactions
 from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Conversation, Turn, db
 from agentkit.text import dumps
@@ -29,25 +29,28 @@ def run_nested(
     tenant: str = "",
 ) -> Turn:
     """Inside another turn it is that turn's child, for the same owner, and with a `key` it is run only once there."""
-    refuse_in_transaction(name.removeprefix("agentkit-"))
     input, model = inputs.message_text(input, "input"), inputs.model(model)
     options: dict[str, Any] = {
         "definition": definition,
         **({"ledger": inputs.text(ledger, "ledger", 200)} if ledger else {}),
     }
 
-    # A signal's receiver may be called by a worker whose claim has just ended.
-    if (work := current_work.get(None)) and work.turn.claim:
-        return finish(_child_of(work, name, input, model or work.model, key, options))
+    with outside_transactions(name.removeprefix("agentkit-")):
+        # A signal's receiver may be called by a worker whose claim has just ended.
+        if (work := current_work.get(None)) and work.turn.claim:
+            return finish(_child_of(work, name, input, model or work.model, key, options))
+        if needs_model and not (model := model or settings.DEFAULT_MODEL):
+            message = 'No model was given. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
+            raise ConfigurationError(message)
+        return finish(_on_its_own(name, input, model, options, owner, tenant))
 
-    if needs_model and not (model := model or settings.DEFAULT_MODEL):
-        raise ConfigurationError('No model was given. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].')
+
+def _on_its_own(name: str, input: str, model: str, options: dict[str, Any], owner: Any, tenant: str) -> Turn:
     with db.all_or_nothing():
         fields = {"owner_id": getattr(owner, "pk", owner), "tenant": inputs.text(tenant, "tenant", 200)}
         pk = Conversation(agent_name=name, internal=True, **fields).insert().pk
         with locked_conversation(pk) as own, dispatch.driving_here(pk, math.inf):
-            turn = turns.enqueue(own, agent_name=name, input=input, model=model, options=options)
-    return finish(turn)
+            return turns.enqueue(own, agent_name=name, input=input, model=model, options=options)
 
 
 def _child_of(work: Work, name: str, input: str, model: str, key: str, options: dict[str, Any]) -> Turn:

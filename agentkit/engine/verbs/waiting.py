@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from agentkit.definitions.agents import Agent
-from agentkit.engine import dispatch
+from agentkit.engine import dispatch, turn_context
 from agentkit.engine.runner.advancing import advance
 from agentkit.engine.sweep import Sweep
 from agentkit.engine.verbs.conversations import start
@@ -15,6 +16,7 @@ from agentkit.exceptions import InTransaction, InvalidInput
 from agentkit.models import AgentGroup, Conversation, Turn, db
 from agentkit.models.prepared import Prepared
 from agentkit.models.turn import ENDED
+from agentkit.sql import pools
 
 _OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
 _ENDED = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk, status__in=ENDED))
@@ -23,27 +25,27 @@ _LOOK = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).with_needs_person()
 
 def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
     """The turn, read again, once it has ended or needs a person. After `timeout` seconds, as it is then."""
-    refuse_in_transaction("wait_for")
-    for pause in pauses(timeout):
-        time.sleep(pause)
-        turn, is_settled = look_at(turn.pk)
-        if is_settled:
-            break
-        db.release()
+    with outside_transactions("wait_for"):
+        for pause in pauses(timeout):
+            time.sleep(pause)
+            turn, is_settled = look_at(turn.pk)
+            if is_settled:
+                break
+            pools.release()
     return turn
 
 
 def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: Any) -> Turn:
     """Send a turn and drive it here, with no broker. Takes the options of `start` and of `send`."""
-    refuse_in_transaction("run")
     of_conversation = {name: options.pop(name) for name in _OF_CONVERSATION if name in options}
     if isinstance(target, Conversation) and of_conversation:
         raise InvalidInput(f"The conversation has already begun, so it takes no {', '.join(of_conversation)}.")
-    with db.all_or_nothing():
-        conversation = target if isinstance(target, Conversation) else start(target, **of_conversation)
-        with dispatch.driving_here(conversation.pk, math.inf):
-            turn = send(conversation, input, **options)
-    return finish(turn)
+    with outside_transactions("run"):
+        with db.all_or_nothing():
+            conversation = target if isinstance(target, Conversation) else start(target, **of_conversation)
+            with dispatch.driving_here(conversation.pk, math.inf):
+                turn = send(conversation, input, **options)
+        return finish(turn)
 
 
 def finish(turn: Turn) -> Turn:
@@ -68,6 +70,7 @@ def finish(turn: Turn) -> Turn:
             sweep = Sweep()
             for stuck in sweep.candidates().filter(pk__in=ahead).exclude(status=Turn.Status.PENDING):
                 sweep.sweep_one(stuck.pk)
+            pools.release()
             time.sleep(next(idle))
 
 
@@ -86,6 +89,14 @@ def pauses(timeout: float | None) -> Iterator[float]:
     while (left := deadline - time.monotonic()) > 0:
         yield min(pause, left)
         pause = min(pause * 1.5, 0.25)
+
+
+@contextmanager
+def outside_transactions(verb: str) -> Iterator[None]:
+    """A tool that calls the verb steps out of its TURN_CONTEXT meanwhile. Any other transaction is refused."""
+    with turn_context.engine_code():
+        refuse_in_transaction(verb)
+        yield
 
 
 def refuse_in_transaction(verb: str) -> None:

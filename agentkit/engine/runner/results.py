@@ -1,0 +1,78 @@
+"""Reading what a tool returned. No more of it is fetched or copied than can be stored."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, MappingView
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+
+from agentkit.text import as_text, jsonable
+
+# Kept under MariaDB's default packet size, even at four bytes a character and escaped.
+LONGEST_RESULT = 1_000_000
+FIRST_PAGE = 200
+
+
+def read(value: object) -> Any:
+    """JSON data or, past the limit, the start of its text. It runs the project's code, if the value is lazy."""
+    data = jsonable(_Start().of(value))
+    text = as_text(data)
+    return data if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]} [cut]"
+
+
+class _Start:
+    """Copies a value until the room is used up. It never counts too much, so what it cuts would not have fitted."""
+
+    def __init__(self) -> None:
+        self.room = LONGEST_RESULT
+
+    def of(self, value: Any) -> Any:
+        if type(value) is str:
+            value = value[: 2 * max(self.room, 0) + 2]  # twice, since `clean` may join surrogates in pairs
+            self.room -= len(value) if value.isascii() else len(value) // 2
+            return value
+        if value is None or type(value) in (bool, int, float):
+            self.room -= 1
+            return value
+        if isinstance(value, QuerySet):
+            return self._rows(value)
+        if isinstance(value, Mapping):
+            return self._entries(value.items())
+        if is_dataclass(value) and not isinstance(value, type) and not hasattr(value, "__pydantic_serializer__"):
+            return self._entries((field.name, getattr(value, field.name)) for field in fields(value))
+        if isinstance(value, list | tuple | set | frozenset | deque | range | MappingView | Iterator):
+            return self._items(value)  # type: ignore[arg-type]
+        return self.of(jsonable(value))
+
+    def _items(self, items: Iterable[Any]) -> list[Any]:
+        kept = []
+        for item in items:
+            self.room -= 1
+            kept.append(self.of(item))
+            if self.room < 0:
+                break
+        return kept
+
+    def _entries(self, entries: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+        kept = {}
+        for key, item in entries:
+            self.room -= 4 + (len(key) // 2 if isinstance(key, str) else 0)
+            kept[key] = self.of(item)
+            if self.room < 0:
+                break
+        return kept
+
+    def _rows(self, rows: QuerySet[Any, Any]) -> list[Any]:
+        """Ever longer slices, each from the start, so that the answer comes from one query.
+
+        A server-side cursor would need a transaction behind a pooler, and MariaDB's driver would still fetch it all.
+        """
+        room, count = self.room, FIRST_PAGE
+        while True:
+            kept = self._items(rows[:count])
+            if len(kept) < count or self.room < 0:
+                return kept
+            share_used = (room - self.room) / room
+            self.room = room
+            count = int(count * min(1.25 / share_used, 16))
