@@ -2,6 +2,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
+from django.db.models import Exists, Q, QuerySet
+
 from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.models import AgentGroup, Board, BoardTask, Conversation, db
@@ -61,14 +63,26 @@ class TaskBoard:
         boards = for_update(Board.objects.filter(scope=self.scope))
         if board := boards.first():
             return board
-        conversation = Conversation.objects.filter(pk=self.namespace, owner=self._fields["owner_id"]).first()
-        group = AgentGroup.objects.filter(pk=self.namespace).first()
         # Whoever loses the race to make it waits here for the winner's.
-        new = Board(scope=self.scope, conversation=conversation, group=group, **self._fields)
+        new = Board(scope=self.scope, conversation=self._conversation(), group=self._group(), **self._fields)
         features = db.connection().features
         target = {"unique_fields": ["scope"]} if features.supports_update_conflicts_with_target else {}
         Board.objects.bulk_create([new], update_conflicts=True, update_fields=["updated_at"], **target)  # type: ignore[arg-type]
         return boards.get()
+
+    def _owners_conversations(self) -> QuerySet[Conversation]:
+        return Conversation.objects.filter(owner=self._fields["owner_id"], tenant=self._fields["tenant"])
+
+    def _conversation(self) -> Conversation | None:
+        """The conversation that the board is deleted with."""
+        return self._owners_conversations().filter(pk=self.namespace).first()
+
+    def _group(self) -> AgentGroup | None:
+        """The group that the board is deleted with. Anyone can name a board after one, so the name is not enough."""
+        named = AgentGroup.objects.filter(pk=self.namespace, tenant=self._fields["tenant"])
+        made_it = Q(created_by=self._fields["owner_id"])
+        talks_to_it = Exists(self._owners_conversations().filter(group=self.namespace))
+        return named.filter(made_it | talks_to_it).first()
 
 
 def _task_of(row: BoardTask) -> Task:

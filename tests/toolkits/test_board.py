@@ -3,7 +3,7 @@ import json
 import pytest
 
 import agentkit
-from agentkit import Approval, tool
+from agentkit import Approval, groups, tool
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import BoardTask
 from agentkit.toolkits import BoardTools, Task, TaskBoard
@@ -117,6 +117,39 @@ def test_the_tools_work_on_the_conversations_board_which_goes_with_it(agent, mod
     assert (got.result["subject"], [task["waits_for"] for task in listed.result]) == ("b", [[], []])
     chat.delete()
     assert not BoardTask.objects.exists()
+
+
+def board_named_after(row, **scope):
+    board = TaskBoard(row.pk, **scope)
+    board.mutate(lambda state: state.create("chore"))
+    return board
+
+
+def test_a_board_named_after_someone_elses_group_outlives_it(api, staff):
+    group = groups.create(["bot"], by=staff)
+    agentkit.start(group, owner=staff)
+    task = api.post("/api/board-tasks/", {"namespace": group.pk, "subject": "mine"}).json()
+    assert client_of(staff).delete(f"/api/groups/{group.pk}/").status_code == 204
+    assert api.get(f"/api/board-tasks/{task['id']}/").status_code == 200
+
+
+def test_a_board_goes_with_a_group_that_its_owner_made_or_talks_to(owner, staff):
+    group = groups.create(["bot"], by=staff)
+    agentkit.start(group, owner=owner)
+    agentkit.start(group)
+    for user in (staff, owner, None):
+        board_named_after(group, owner=user)
+    group.delete()
+    assert not BoardTask.objects.exists()
+
+
+def test_a_board_outlives_the_group_and_the_conversation_of_another_tenant(owner):
+    group = groups.create(["bot"], by=owner, tenant="a")
+    conversation = agentkit.start(group, owner=owner, tenant="a")
+    boards = [board_named_after(row, owner=owner, tenant="b") for row in (group, conversation)]
+    conversation.delete()
+    group.delete()
+    assert [len(board.load()) for board in boards] == [1, 1]
 
 
 def test_tasks_over_rest_and_in_the_admin(api):
