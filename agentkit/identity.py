@@ -3,6 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
 from django.utils.module_loading import import_string
 
 from agentkit.conf import settings
@@ -11,6 +13,20 @@ from agentkit.conf import settings
 def tenant_of(request: Any) -> str:
     tenant = import_string(settings.TENANT_RESOLVER)(request) if settings.TENANT_RESOLVER else None
     return "" if tenant is None else str(getattr(tenant, "pk", tenant))
+
+
+def is_user(value: object) -> bool:
+    """Whether it is a saved user, which a row can refer to. A lazy object and a proxy model's instance count."""
+    model: Any = get_user_model()._meta.concrete_model
+    if not isinstance(value, model) or value.pk is None:
+        return False
+    if not value._state.adding:
+        return True
+    # It may be new, with a default key, or be built from a token's claims to stand for a row that exists.
+    try:
+        return bool(model._base_manager.filter(pk=value.pk).exists())
+    except (ValidationError, ValueError, TypeError):
+        return False
 
 
 def is_active(user: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from django.contrib.auth import get_user_model
 from django.core.exceptions import (
     ObjectDoesNotExist,
     PermissionDenied,
@@ -15,6 +16,7 @@ from django.core.exceptions import (
 from django.db import connections, transaction
 from django.http import Http404
 from django.utils.functional import cached_property
+from django.utils.translation import gettext
 from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import exceptions as drf
 from rest_framework.generics import GenericAPIView
@@ -58,7 +60,17 @@ class Operation:
 
 class IsActiveUser(BasePermission):
     def has_permission(self, request: Any, view: Any) -> bool:
-        return identity.is_active(request.user)
+        user = request.user
+        if user is None or not getattr(user, "is_authenticated", True):
+            return False
+        if not identity.is_user(user):
+            message = gettext(
+                "You are signed in as a {kind}, which is not a saved {model}. "
+                "The site must use an authentication class that loads the user from its database."
+            )
+            names = {"kind": user.__class__.__name__, "model": get_user_model()._meta.label}
+            raise drf.PermissionDenied(message.format(**names), "not_a_user")
+        return identity.is_active(user)
 
 
 class AlwaysJSON(DefaultContentNegotiation):

@@ -29,6 +29,7 @@ def create(
     tenant: str = "",
     by: Any = None,
 ) -> AgentGroup:
+    by = inputs.user(by, "by")
     config = {"manager_type": "round_robin", **(manager_config or {})}
     group = AgentGroup(manager_type=config["manager_type"], tenant=inputs.text(tenant, "tenant", 200), created_by=by)
     changes = {"agent_names": agent_names, "description": description, "project_id": project_id, "budget": budget}
@@ -38,6 +39,7 @@ def create(
 
 def update(group: AgentGroup, *, by: Any = None, **changes: Any) -> AgentGroup:
     """Takes the arguments of `create`. Only what is given changes, within `manager_config` too."""
+    by = inputs.user(by, "by")
     with db.atomic():
         return _save(for_update(AgentGroup.objects.all()).get(pk=group.pk), by, **changes)
 

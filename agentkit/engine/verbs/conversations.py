@@ -27,12 +27,10 @@ def start(
     """Begin a conversation with a registered agent, or with a group."""
     if subject is not None and not (isinstance(subject, Model) and subject.pk is not None):
         raise InvalidInput(f"The subject must be a saved model instance, not {subject!r}.", field="subject")
-    if owner is not None and getattr(owner, "pk", None) is None:
-        raise InvalidInput(f"The owner must be a saved user or None, not {owner!r}.", field="owner")
     conversation = Conversation(
         agent_name=agent.pk if isinstance(agent, AgentGroup) else get_agent(agent).name,
         group=agent if isinstance(agent, AgentGroup) else None,
-        owner=owner,
+        owner=inputs.user(owner, "owner"),
         tenant=inputs.text(tenant, "tenant", 200),
         title=inputs.text(title, "title", 255),
         model=inputs.model(model),

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.utils.translation import gettext
 
+from agentkit import identity
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
 from agentkit.text import MAX_DEPTH, clean, dumps, jsonable
@@ -33,6 +35,14 @@ def model(value: object) -> str:
         message = gettext('The model must be in the form "provider:name", not {model!r}.')
         raise InvalidInput(message.format(model=checked), field="model")
     return checked
+
+
+def user(value: Any, field: str) -> Any:
+    if value is None or identity.is_user(value):
+        return value
+    message = gettext("`{field}` must be a saved user or None, which this {kind} is not. Pass a row of {model}.")
+    names = {"kind": value.__class__.__name__, "model": get_user_model()._meta.label}
+    raise InvalidInput(message.format(field=field, **names), field=field)
 
 
 def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
