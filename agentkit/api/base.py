@@ -28,6 +28,7 @@ from rest_framework.response import Response
 
 from agentkit import exceptions, identity
 from agentkit.api.access import Access
+from agentkit.api.mounting import Mount
 from agentkit.api.pagination import NewestFirst
 from agentkit.api.parsers import JSONParser, TooLarge
 
@@ -91,6 +92,7 @@ class View(GenericAPIView[Any]):
     filter_backends = [DjangoFilterBackend]
     # Left out of the project's own schema, whose generator may not understand ours.
     schema = None
+    mount = Mount()
 
     @classmethod
     def as_view(cls, **initkwargs: Any) -> Any:
@@ -98,6 +100,20 @@ class View(GenericAPIView[Any]):
         for alias in connections:
             view = transaction.non_atomic_requests(alias)(view)
         return view
+
+    def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        """A handler gets its route's own arguments, and none of the prefix's."""
+        self.mount = Mount.of(request)
+        return super().dispatch(request, *args[len(self.mount.args) :], **self.mount.for_handler(kwargs))
+
+    def initialize_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        """The project's authenticators, throttles and tenant resolver do get the prefix's."""
+        self.args = self.mount.args + args
+        self.kwargs = kwargs | self.mount.kwargs
+        wrapped = super().initialize_request(request, *args, **kwargs)
+        if request.resolver_match:
+            wrapped.resolver_match = self.mount.for_project(request.resolver_match)
+        return wrapped
 
     @cached_property
     def access(self) -> Access:

@@ -5,7 +5,6 @@ import threading
 from importlib import import_module
 from typing import Any
 
-from django.urls import ResolverMatch, include, path, reverse
 from drf_spectacular.contrib.django_filters import DjangoFilterExtension
 from drf_spectacular.generators import EndpointEnumerator, SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
@@ -97,8 +96,10 @@ class Generator(SchemaGenerator):
         return view
 
 
-def document(match: ResolverMatch) -> Any:
-    prefix = reverse(match.view_name, kwargs=match.kwargs).removesuffix("schema/").lstrip("/")
-    patterns = [path(prefix, include(import_module("agentkit.urls").urlpatterns))]
+def document(prefix: str) -> Any:
+    """`prefix` is the path that the API was reached under, with no final slash."""
+    patterns = import_module("agentkit.urls").urlpatterns
     with _patching, patched_settings(_SETTINGS):
-        return Generator(patterns=patterns).get_schema(public=True)  # type: ignore[no-untyped-call]
+        schema = Generator(patterns=patterns).get_schema(public=True)  # type: ignore[no-untyped-call]
+    schema["paths"] = {prefix + route: operations for route, operations in schema["paths"].items()}
+    return schema

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.utils.encoding import escape_uri_path
 from rest_framework.response import Response
 
 from agentkit.api.base import Operation, View
@@ -11,4 +12,4 @@ class Schema(View):
         """This API's OpenAPI 3 document."""
         from agentkit.api import openapi  # slow to import, and seldom asked for
 
-        return Response(openapi.document(request.resolver_match))
+        return Response(openapi.document(escape_uri_path(request.path).removesuffix("/schema/")))

@@ -69,12 +69,12 @@ class TurnDetail(View):
 
         # DRF's views are sync. Under ASGI the waiting is done out here, between two calls of one.
         @wraps(view)
-        async def long_poll(request: Any, **kwargs: Any) -> Any:
-            response = await sync_to_async(view)(request, **kwargs)
+        async def long_poll(request: Any, *args: Any, **kwargs: Any) -> Any:
+            response = await sync_to_async(view)(request, *args, **kwargs)
             if not hasattr(request, "agentkit_wait"):
                 return response
             await live.until_settled(*request.agentkit_wait)
-            return await sync_to_async(view)(request, **kwargs)
+            return await sync_to_async(view)(request, *args, **kwargs)
 
         return long_poll
 
