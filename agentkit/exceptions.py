@@ -92,11 +92,21 @@ class ModelError(AgentkitError):
         self.retry_after = retry_after
 
 
+def shorten(value: object, limit: int = 100) -> str:
+    """A value as text for an error. The middle is what goes, since a message ends with its remedy."""
+    text = str(value)
+    if len(text) <= limit:
+        return text
+    kept = (limit - 1) // 2
+    return f"{text[:kept]}…{text[-kept:]}"
+
+
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name in an error."""
     # Agents may be defined before translations can be loaded.
     choices, gettext = sorted(choices), translation.gettext if apps.apps_ready else str
-    if close := get_close_matches(str(wrong), choices, n=1):
+    # Shortened, since difflib indexes every character of it.
+    if close := get_close_matches(shorten(wrong, 200), choices, n=1):
         return gettext("Did you mean {name!r}?").format(name=close[0])
     return (
         gettext("The choices are: {names}.").format(names=", ".join(choices)) if choices else gettext("There are none.")

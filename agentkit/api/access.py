@@ -12,8 +12,9 @@ from rest_framework.exceptions import NotFound
 from agentkit import identity
 from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent
+from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.approvals import may_decide
-from agentkit.exceptions import InvalidInput, UnknownAgent
+from agentkit.exceptions import InvalidInput, UnknownAgent, shorten
 from agentkit.models import AgentGroup, BoardTask, Conversation, MemoryBlock, ToolExecution, Turn
 from agentkit.models.conversation import ConversationQuerySet
 from agentkit.models.turn import TurnQuerySet
@@ -23,6 +24,9 @@ class Access:
     def __init__(self, request: Any) -> None:
         self.user = request.user
         self.tenant = identity.tenant_of(request)
+        # It often comes straight from a header or the path. Once cleaned, it could be another tenant's name.
+        if inputs.text(self.tenant, "tenant", 200) != self.tenant:
+            raise InvalidInput(gettext("Null characters and lone surrogates are not allowed."), field="tenant")
 
     @cached_property
     def agents(self) -> dict[str, Agent]:
@@ -40,7 +44,8 @@ class Access:
 
     def agent(self, name: str, field: str = "agent") -> Agent:
         if name not in self.agents:  # the same answer for one that exists, so that names can't be probed
-            raise UnknownAgent(gettext("No agent named {name!r} is available to you.").format(name=name), field=field)
+            message = gettext("No agent named {name!r} is available to you.")
+            raise UnknownAgent(message.format(name=shorten(name)), field=field)
         return self.agents[name]
 
     def subject(self, agent: Agent, pk: object) -> Model:

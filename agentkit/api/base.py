@@ -6,15 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from django.contrib.auth import get_user_model
-from django.core.exceptions import (
-    ObjectDoesNotExist,
-    PermissionDenied,
-    RequestDataTooBig,
-    TooManyFieldsSent,
-    TooManyFilesSent,
-)
 from django.db import connections, transaction
-from django.http import Http404
 from django.utils.functional import cached_property
 from django.utils.translation import gettext
 from django_filters.rest_framework import DjangoFilterBackend
@@ -26,20 +18,14 @@ from rest_framework.permissions import BasePermission
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
 
-from agentkit import exceptions, identity
+from agentkit import identity
+from agentkit.api import errors, screening
 from agentkit.api.access import Access
 from agentkit.api.mounting import Mount
 from agentkit.api.pagination import NewestFirst
-from agentkit.api.parsers import JSONParser, TooLarge
+from agentkit.api.parsers import JSONParser
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_STATUSES = {
-    exceptions.NotAllowed: 403,
-    exceptions.Conflict: 409,
-    exceptions.IdempotencyMismatch: 422,
-    exceptions.LimitExceeded: 429,
-}
 
 
 @dataclass(frozen=True)
@@ -120,8 +106,9 @@ class View(GenericAPIView[Any]):
         return Access(self.request)
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        screening.screen(request)
         super().initial(request, *args, **kwargs)
-        # Here rather than in the route, so that it gets the API's own 404, and a NUL reaches no query.
+        # Here rather than in the route, so that it gets the API's own 404.
         if not re.fullmatch(r"\w*", kwargs.get("id", ""), re.ASCII):
             raise drf.NotFound
 
@@ -146,26 +133,4 @@ class View(GenericAPIView[Any]):
         return Response({"next": None, "previous": None, "results": serializer_class(rows, many=True).data})
 
     def get_exception_handler(self) -> Any:
-        return _respond_to
-
-
-def _respond_to(error: Exception, context: Any) -> Response | None:
-    if isinstance(error, Http404 | ObjectDoesNotExist):
-        error = drf.NotFound()
-    elif isinstance(error, PermissionDenied):
-        error = drf.PermissionDenied()
-    elif isinstance(error, RequestDataTooBig | TooManyFieldsSent | TooManyFilesSent):
-        error = TooLarge(str(error))
-    elif isinstance(error, exceptions.InvalidInput):
-        error = drf.ValidationError({error.field: [str(error)]})
-
-    if isinstance(error, drf.ValidationError):
-        return Response(error.detail, 400)
-    if isinstance(error, drf.APIException):
-        headers = {"WWW-Authenticate": getattr(error, "auth_header", None), "Retry-After": getattr(error, "wait", None)}
-        body = {"detail": error.detail, "code": getattr(error.detail, "code", None) or error.default_code}
-        return Response(body, error.status_code, headers={name: str(value) for name, value in headers.items() if value})
-    for kind, status in _STATUSES.items():
-        if isinstance(error, kind):
-            return Response({"detail": str(error), "code": error.code}, status)
-    return None
+        return errors.respond_to

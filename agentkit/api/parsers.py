@@ -1,10 +1,19 @@
+import re
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
+from django.conf import settings as django_settings
+from django.http import QueryDict
 from django.utils.translation import gettext
 from rest_framework import parsers
 from rest_framework.exceptions import APIException, ParseError
+from rest_framework.utils import json
 
-from agentkit.conf import settings
+from agentkit.api import density
+from agentkit.conf import Defaults, settings
+
+# Each ends before a percent sign, so that no escape is cut.
+_FORM_PIECE = re.compile(rb".{1,4096}[^%]*", re.DOTALL)
 
 
 class TooLarge(APIException):
@@ -25,24 +34,56 @@ def _text_allowance() -> int:
 
 
 class JSONParser(parsers.JSONParser):
-    strict = True
+    growth = 2  # how many times its own size a body's values may take, beyond the floor
 
     def check_size(self, context: Any) -> None:
         _refuse_over(_text_allowance(), context, "MAX_INPUT_CHARS")
 
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
         self.check_size(parser_context)
+        body = stream.read()
+        # The floor lets the densest metadata through.
+        floor = 64 * max(settings.MAX_METADATA_CHARS, Defaults.MAX_METADATA_CHARS)
         try:
-            return super().parse(stream, media_type, parser_context)
-        except RecursionError:
-            raise ParseError(gettext("The JSON is nested too deeply.")) from None
+            text = body.decode(parser_context["encoding"])
+            if not density.fits(text, floor + self.growth * len(body)):
+                raise TooLarge(gettext("The JSON has too many values for its size. Send fewer, or send them as text."))
+            return json.loads(text)
+        except ValueError as error:
+            raise ParseError(gettext("JSON parse error - {error}").format(error=error)) from None
 
 
 class HistoryParser(JSONParser):
     """For chat clients, which post their whole history with its files."""
 
+    growth = 8  # the outputs of tools are often rows of short values
+
     def check_size(self, context: Any) -> None:
         _refuse_over(_text_allowance() + 2 * settings.MAX_FILE_BYTES, context, "MAX_INPUT_CHARS and MAX_FILE_BYTES")
+
+
+class FormParser(parsers.FormParser):
+    """Python's own decoding of a long value can take over 50 times its size, so this does it in pieces."""
+
+    def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
+        # An escaped character takes up to twice as much as in JSON.
+        _refuse_over(2 * _text_allowance(), parser_context, "MAX_INPUT_CHARS")
+        body = stream.read()
+        limit = django_settings.DATA_UPLOAD_MAX_NUMBER_FIELDS or 1000
+        if body.count(b"&") >= limit:
+            message = gettext("The form has more than {limit} fields (DATA_UPLOAD_MAX_NUMBER_FIELDS).")
+            raise TooLarge(message.format(limit=limit))
+        encoding = parser_context["encoding"]
+        form = QueryDict(mutable=True, encoding=encoding)
+        for pair in filter(None, body.split(b"&")):
+            name, _, value = pair.partition(b"=")
+            form.appendlist(_unquote(name, encoding), _unquote(value, encoding))
+        return form
+
+
+def _unquote(quoted: bytes, encoding: str) -> str:
+    pieces = _FORM_PIECE.finditer(quoted.replace(b"+", b" "))
+    return b"".join(unquote_to_bytes(piece[0]) for piece in pieces).decode(encoding, "replace")
 
 
 class MultiPartParser(parsers.MultiPartParser):

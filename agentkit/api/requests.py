@@ -5,6 +5,7 @@ from typing import Any, get_args
 from django.utils.translation import gettext
 from rest_framework import serializers
 
+from agentkit.api import fields
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.sending import IfBusy
 
@@ -12,21 +13,23 @@ LONGEST_WAIT = 60
 
 
 class Input(serializers.Serializer[Any]):
-    pass
+    def __init_subclass__(cls) -> None:
+        for field in cls._declared_fields.values():
+            fields.require_bounded(field)
 
 
 class ConversationChange(Input):
-    title = serializers.CharField(max_length=255, required=False, allow_blank=True)
-    metadata = serializers.DictField(required=False)
+    title = fields.Text(max_length=255, required=False, allow_blank=True)
+    metadata = fields.Object(required=False)
 
     def validate_metadata(self, value: object) -> dict[str, Any]:
         return inputs.metadata(value)
 
 
 class NewConversation(ConversationChange):
-    agent = serializers.CharField(max_length=64, required=False)
-    group = serializers.CharField(max_length=64, required=False, help_text="Instead of an agent.")
-    subject = serializers.CharField(max_length=255, required=False, allow_null=True, help_text="Its primary key.")
+    agent = fields.Text(max_length=64, required=False)
+    group = fields.Text(max_length=64, required=False, help_text="Instead of an agent.")
+    subject = fields.Text(max_length=255, required=False, allow_null=True, help_text="Its primary key.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("agent" in attrs) == ("group" in attrs):
@@ -37,13 +40,13 @@ class NewConversation(ConversationChange):
 
 
 class NewTurn(Input):
-    input = serializers.CharField(trim_whitespace=False, allow_blank=True, default="")
-    if_busy = serializers.ChoiceField(get_args(IfBusy), default="queue")
-    files = serializers.ListField(child=serializers.FileField(), default=list)
+    input = fields.Text(trim_whitespace=False, allow_blank=True, default="")
+    if_busy = fields.Choice(get_args(IfBusy), default="queue")
+    files = fields.List(serializers.FileField(), most="MAX_FILES", default=list)
 
 
 class Decision(Input):
-    reason = serializers.CharField(max_length=2000, allow_blank=True, default="")
+    reason = fields.Text(max_length=2000, allow_blank=True, default="")
 
 
 class WaitQuery(Input):
@@ -56,11 +59,11 @@ class WaitQuery(Input):
 
 
 class EventsQuery(Input):
-    last_event_id = serializers.CharField(required=False, allow_blank=True, help_text="Instead of the header.")
+    last_event_id = fields.Text(required=False, allow_blank=True, help_text="Instead of the header.")
 
 
 class UsageQuery(Input):
-    group_by = serializers.ChoiceField(["day", "agent", "model", "label"], default="day")
+    group_by = fields.Choice(["day", "agent", "model", "label"], default="day")
     since = serializers.DateField(required=False, help_text="The first day to count.")
     until = serializers.DateField(required=False, help_text="The last day to count.")
     mine = serializers.BooleanField(default=False, help_text="Only your own, even if you may see everyone's.")

@@ -4,6 +4,7 @@ from django_filters import CharFilter, ChoiceFilter
 from rest_framework import serializers
 from rest_framework.response import Response
 
+from agentkit.api import fields
 from agentkit.api.base import Operation, View
 from agentkit.api.filters import Filters
 from agentkit.api.pagination import OldestFirst
@@ -13,22 +14,22 @@ from agentkit.toolkits import TaskBoard
 
 
 class TaskChange(Input):
-    subject = serializers.CharField(required=False)
-    description = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
-    status = serializers.ChoiceField(BoardTask.Status.values, required=False)
-    blocked_by = serializers.ListField(child=serializers.IntegerField(), required=False, help_text="By number.")
-    blocks = serializers.ListField(child=serializers.IntegerField(), required=False, help_text="By number.")
-    assignee = serializers.CharField(required=False, allow_blank=True)
-    working_directory = serializers.CharField(required=False, allow_blank=True)
+    subject = fields.Text(required=False)
+    description = fields.Text(required=False, allow_blank=True, trim_whitespace=False)
+    status = fields.Choice(BoardTask.Status.values, required=False)
+    blocked_by = fields.List(fields.Integer(), most="MAX_BOARD_TASKS", required=False, help_text="By number.")
+    blocks = fields.List(fields.Integer(), most="MAX_BOARD_TASKS", required=False, help_text="By number.")
+    assignee = fields.Text(required=False, allow_blank=True)
+    working_directory = fields.Text(required=False, allow_blank=True)
 
 
 class NewTask(TaskChange):
-    namespace = serializers.CharField()
-    subject = serializers.CharField()
+    namespace = fields.Text()
+    subject = fields.Text()
 
 
 class TaskClaim(Input):
-    assignee = serializers.CharField()
+    assignee = fields.Text()
 
 
 class TaskOut(serializers.ModelSerializer[BoardTask]):

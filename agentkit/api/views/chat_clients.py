@@ -11,9 +11,10 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from agentkit.api import live, parsers, throttles
+from agentkit.api import fields, live, parsers, throttles
 from agentkit.api.base import Operation, View
 from agentkit.api.requests import Input
+from agentkit.conf import settings
 from agentkit.engine.verbs.approvals import approve, deny
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import Conflict, InvalidInput
@@ -22,23 +23,26 @@ from agentkit.streaming.encoders.ag_ui import AGUIEncoder
 from agentkit.streaming.encoders.ai_sdk import AISDKEncoder
 from agentkit.text import clean
 
+MOST_MESSAGES = 20_000
+MOST_PARTS = 1000
+
 
 class Resumption(Input):
-    interruptId = serializers.CharField(max_length=32)
-    status = serializers.ChoiceField(["resolved", "cancelled"])
+    interruptId = fields.Text(max_length=32)
+    status = fields.Choice(["resolved", "cancelled"])
     payload = serializers.JSONField(required=False, allow_null=True)
 
 
 class AGUIRun(Input):
-    threadId = serializers.CharField(max_length=64, help_text="A conversation's id.")
-    runId = serializers.CharField(max_length=255)
-    messages = serializers.ListField(child=serializers.DictField())
-    resume = Resumption(many=True, required=False)
+    threadId = fields.Text(max_length=64, help_text="A conversation's id.")
+    runId = fields.Text(max_length=255)
+    messages = fields.List(fields.Object(), most=MOST_MESSAGES)
+    resume = fields.List(Resumption(), most="MAX_CALLS_A_REPLY", required=False)
 
 
 class AISDKChat(Input):
-    id = serializers.CharField(max_length=64, help_text="A conversation's id.")
-    messages = serializers.ListField(child=serializers.DictField())
+    id = fields.Text(max_length=64, help_text="A conversation's id.")
+    messages = fields.List(fields.Object(), most=MOST_MESSAGES)
 
 
 class ChatClientView(View):
@@ -101,17 +105,31 @@ def _parse_parts(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignor
         return parts, []
     if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
         raise InvalidInput(gettext("The user's message has no content."), field="messages")
+    if len(parts) > MOST_PARTS:
+        message = gettext("The user's message has more than {limit} parts.")
+        raise InvalidInput(message.format(limit=MOST_PARTS), field="messages")
     texts = [part.get("text") for part in parts if part.get("type") == "text"]
     if not all(isinstance(text, str) for text in texts):
         raise InvalidInput(gettext("A text part of the user's message needs a string as its text."), field="messages")
-    return "\n".join(texts), [_parse_file(part) for part in parts if "url" in part or "source" in part]
+    files = [part for part in parts if "url" in part or "source" in part]
+    if len(files) > settings.MAX_FILES:  # counted before any is decoded
+        message = gettext("A turn takes at most {limit} files (MAX_FILES).")
+        raise InvalidInput(message.format(limit=settings.MAX_FILES), field="files")
+    return "\n".join(texts), [_parse_file(part) for part in files]
 
 
 def _parse_file(part: dict[str, Any]) -> ContentFile:  # type: ignore[type-arg]
-    source, (scheme, _, encoded) = part.get("source"), str(part.get("url")).partition(";base64,")
+    source = part.get("source")
+    scheme, _, encoded = _text_in(part, "url").partition(";base64,")
+    name = _text_in(part, "filename")[-255:] or "file"
     if isinstance(source, dict) and source.get("type") == "data" and isinstance(source.get("value"), str):
         scheme, encoded = "data:", source["value"]
     if scheme.startswith("data:") and encoded:
         with suppress(binascii.Error, ValueError):
-            return ContentFile(base64.b64decode(encoded, validate=True), name=str(part.get("filename") or "file"))
+            return ContentFile(base64.b64decode(encoded, validate=True), name=name)
     raise InvalidInput(gettext("A file must be sent inline, in base64. No URL is ever fetched."), field="messages")
+
+
+def _text_in(part: dict[str, Any], key: str) -> str:
+    value = part.get(key)
+    return value if isinstance(value, str) else ""

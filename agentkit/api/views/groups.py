@@ -6,6 +6,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from agentkit import groups
+from agentkit.api import fields
 from agentkit.api.base import Operation, View
 from agentkit.api.filters import Filters
 from agentkit.api.pagination import BeforeAndAfter
@@ -13,19 +14,20 @@ from agentkit.api.requests import Input
 from agentkit.conf import settings
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput
+from agentkit.groups.definition import MOST_MEMBERS
 from agentkit.models import AgentGroup
 
 
 class GroupChange(Input):
-    agent_names = serializers.ListField(child=serializers.CharField(), required=False)
-    description = serializers.CharField(required=False, allow_blank=True)
-    manager_config = serializers.DictField(required=False)
-    shared_block_ids = serializers.ListField(child=serializers.CharField(), required=False, max_length=200)
-    project_id = serializers.CharField(required=False, allow_blank=True)
+    agent_names = fields.List(fields.Text(), most=MOST_MEMBERS, required=False)
+    description = fields.Text(required=False, allow_blank=True)
+    manager_config = fields.Object(required=False)
+    shared_block_ids = fields.List(fields.Text(), most=200, required=False)
+    project_id = fields.Text(required=False, allow_blank=True)
 
 
 class NewGroup(GroupChange):
-    agent_names = serializers.ListField(child=serializers.CharField())
+    agent_names = fields.List(fields.Text(), most=MOST_MEMBERS)
 
 
 class GroupOut(serializers.ModelSerializer[AgentGroup]):

@@ -5,6 +5,7 @@ from django_filters import CharFilter
 from rest_framework import serializers
 from rest_framework.response import Response
 
+from agentkit.api import fields
 from agentkit.api.base import Operation, View
 from agentkit.api.filters import Filters
 from agentkit.api.requests import Input
@@ -14,19 +15,19 @@ from agentkit.toolkits import memory
 
 
 class BlockFields(Input):
-    value = serializers.CharField(required=False, allow_blank=True, trim_whitespace=False)
-    description = serializers.CharField(required=False, allow_blank=True)
-    limit = serializers.IntegerField(required=False)
+    value = fields.Text(required=False, allow_blank=True, trim_whitespace=False)
+    description = fields.Text(required=False, allow_blank=True)
+    limit = fields.Integer(required=False)
 
 
 class NewBlock(BlockFields):
-    label = serializers.CharField()  # type: ignore[assignment]
-    conversation = serializers.CharField(required=False, help_text="Without this or a group, it is yours everywhere.")
-    group = serializers.CharField(required=False)
+    label = fields.Text()  # type: ignore[assignment]
+    conversation = fields.Text(required=False, help_text="Without this or a group, it is yours everywhere.")
+    group = fields.Text(required=False)
 
 
 class BlockChange(BlockFields):
-    version = serializers.IntegerField(required=False, help_text="Refuse with 409 if it has changed since this one.")
+    version = fields.Integer(required=False, help_text="Refuse with 409 if it has changed since this one.")
 
 
 class BlockOut(serializers.ModelSerializer[MemoryBlock]):

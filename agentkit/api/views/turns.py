@@ -4,7 +4,6 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.http.response import HttpResponseBase
 from django.utils.translation import gettext
-from rest_framework.parsers import FormParser
 from rest_framework.response import Response
 
 from agentkit.api import filters, live, parsers, requests, responses, throttles
@@ -20,7 +19,7 @@ from agentkit.streaming.events import Cursor
 
 
 class ConversationTurns(View):
-    parser_classes = [parsers.JSONParser, parsers.MultiPartParser, FormParser]
+    parser_classes = [parsers.JSONParser, parsers.MultiPartParser, parsers.FormParser]
     pagination_class = InSequence
     filterset_class = filters.TurnFilters
 

@@ -48,6 +48,9 @@ def user(value: Any, field: str) -> Any:
 def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise InvalidInput(gettext("The {field} must be an object.").format(field=field), field=field)
+    if _has_more_items(value, settings.MAX_METADATA_CHARS):  # found before it is copied and written out
+        message = gettext("The {field} has more than {limit} characters (MAX_METADATA_CHARS).")
+        raise InvalidInput(message.format(field=field, limit=settings.MAX_METADATA_CHARS), field=field)
     try:
         data = dict(jsonable(value or {}, depth=MAX_DEPTH))
     except ValueError as error:
@@ -55,3 +58,21 @@ def metadata(value: object, field: str = "metadata") -> dict[str, Any]:
         raise InvalidInput(message.format(field=field, limit=MAX_DEPTH, error=error), field=field) from error
     text(dumps(data), field, settings.MAX_METADATA_CHARS, setting="MAX_METADATA_CHARS")
     return data
+
+
+def _has_more_items(value: object, limit: int) -> bool:
+    """Counts values and the characters of strings, each of which takes at least one character of JSON."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        below: list[object] = []
+        for each in level:
+            if isinstance(each, str | Mapping | list | tuple):
+                limit -= len(each)
+            if limit < 0:
+                return True
+            if isinstance(each, Mapping):
+                below += [*each.keys(), *each.values()]
+            elif isinstance(each, list | tuple):
+                below += each
+        level = below
+    return False
