@@ -30,7 +30,19 @@ MOST_PARTS = 1000
 class Resumption(Input):
     interruptId = fields.Text(max_length=32)
     status = fields.Choice(["resolved", "cancelled"])
-    payload = serializers.JSONField(required=False, allow_null=True)
+    payload = serializers.JSONField(
+        required=False, allow_null=True, help_text='`{"approved": true}` approves. Edited arguments are refused.'
+    )
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        payload = attrs["payload"] if isinstance(attrs.get("payload"), dict) else {}
+        is_approved = attrs["status"] == "resolved" and payload.get("approved") is True
+        # The call would run with its stored arguments, which are not what this person agreed to.
+        for name in ("editedArgs", "arguments"):
+            if is_approved and payload.get(name) not in (None, {}, [], ""):
+                message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
+                raise serializers.ValidationError({"payload": [message.format(name=name)]})
+        return {**attrs, "is_approved": is_approved}
 
 
 class AGUIRun(Input):
@@ -74,10 +86,9 @@ class AGUI(ChatClientView):
         data = self.valid(AGUIRun, request.data)
         conversation = self.conversation(data["threadId"])
         for answer in data.get("resume", ()):
-            payload = answer.get("payload")
-            agreed = answer["status"] == "resolved" and isinstance(payload, dict) and payload.get("approved") is True
+            decide = approve if answer["is_approved"] else deny
             with suppress(Conflict):  # already decided, as when a run is posted again
-                (approve if agreed else deny)(self.access.execution(answer["interruptId"]), by=request.user)
+                decide(self.access.execution(answer["interruptId"]), by=request.user)
         turn = self.turn_for(conversation, data["messages"])
         run = {"threadId": data["threadId"], "runId": data["runId"]}
         return live.event_stream(request, turn.pk, AGUIEncoder(turn.pk, run, data["messages"]))
