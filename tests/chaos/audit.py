@@ -3,14 +3,16 @@
 from collections import Counter, defaultdict
 
 from agentkit.models import Conversation, ToolExecution, Turn
-from tests.project.desk.models import Effect, Ticket
+from tests.chaos.tenants import count_by_schema, effects_everywhere, in_wrong_schema
+from tests.project.desk.models import Ticket
 from tests.support.helpers import broken_invariants
 
 
 def report(load, provider):
-    """Prints the counts, and returns a line for each broken promise."""
+    """Prints the counts, and returns the findings."""
+    effects = effects_everywhere()
     keys = defaultdict(list)
-    for note, key in Effect.objects.values_list("note", "key"):
+    for _, note, key in effects:
         keys[note].append(key)
     calls = defaultdict(list)
     for execution in ToolExecution.objects.select_related("turn__conversation"):
@@ -20,27 +22,35 @@ def report(load, provider):
         return keys[execution.arguments.get("note")]
 
     print("\nWhat happened")
-    reasons = Counter(entry.get("reason") for turn in Turn.objects.all() for entry in turn.timeline)
-    print(f"{len(load.answers):6} turns sent, with {reasons['recovered']} takeovers")
+    print(f"{len(load.answers):6} turns sent, with {count_takeovers()} takeovers")
     for effect in ("atomic", "external", "idempotent", "read"):
         statuses = Counter(execution.status for execution in calls[effect])
         ends = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
         print(f"{sum(len(left_by(execution)) for execution in calls[effect]):6} {effect} effects, for calls: {ends}")
+    print(f"{len(effects):6} effects in all: {count_by_schema(effects)}")
 
-    findings = {
+    return {
         "turns lost": lost_turns(load),
         "atomic effects missing or extra": [*wrong_atomic(calls["atomic"], left_by), *wrong_tickets(calls, left_by)],
         "external effects repeated or missing": wrong_external(calls["external"], left_by),
         "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
+        "effects in the wrong schema": in_wrong_schema(effects, tenant_by_note()),
         "speeches or children lost or repeated": wrong_children(load),
         "broken transcripts": [*broken_transcripts(), *(f"rejected: {why[:200]}" for why in provider.rejections)],
     }
-    print("\nWhat must be 0")
-    problems = []
-    for name, found in findings.items():
-        problems += (found := list(found))
-        print(f"{len(found):6} {name}")
-    return problems
+
+
+def count_takeovers():
+    return sum(entry.get("reason") == "recovered" for turn in Turn.objects.all() for entry in turn.timeline)
+
+
+def tenant_by_note():
+    """A child is held to the tenant at the top, which the workload chose, and not to the engine's copy of it."""
+    tenants = {}
+    for execution in ToolExecution.objects.select_related("turn__conversation__root"):
+        conversation = execution.turn.conversation
+        tenants[execution.arguments.get("note")] = (conversation.root or conversation).tenant
+    return tenants
 
 
 def lost_turns(load):

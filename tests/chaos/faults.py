@@ -16,12 +16,12 @@ from tests.support.processes import Gate
 
 def hold_a_turn(run, effect):
     """Returns the turn, the gate that holds its tool, the worker, and the process in it that runs the tool."""
-    gate, load = Gate(run.directory), run.load
+    gate, load = Gate(run.cluster.directory), run.load
     steps = load.call(effect, gate=gate.path), load.call("external"), load.call("atomic")
     turn = load.send(*steps, subject=Ticket.objects.create())
     load.send_up_to(run.quota)  # behind it, so that the fault finds other turns under way
     pid = run.wait_for(gate.entrants, f"{turn} to reach its tool")[-1]
-    return turn, gate, next(worker for worker in run.workers if worker.pid == os.getpgid(pid)), pid
+    return turn, gate, run.cluster.worker_of(pid), pid
 
 
 def any_moment(run):
@@ -31,7 +31,7 @@ def any_moment(run):
 
 def kill_a_worker(run):
     any_moment(run)
-    run.replace(run.random.choice(run.workers))
+    run.cluster.replace(run.random.choice(run.cluster.workers))
 
 
 def kill_inside_an_external_tool(run):
@@ -45,7 +45,7 @@ def kill_inside_an_atomic_tool(run):
 def _kill_inside(run, effect):
     _, gate, worker, pid = hold_a_turn(run, effect)
     if pid == worker.pid:
-        run.replace(worker)
+        run.cluster.replace(worker)
     else:
         os.kill(pid, signal.SIGKILL)  # one prefork child, as when memory runs out
     gate.open()
@@ -53,7 +53,7 @@ def _kill_inside(run, effect):
 
 def freeze_a_worker(run):
     any_moment(run)
-    worker = run.random.choice(run.workers)
+    worker = run.random.choice(run.cluster.workers)
     worker.freeze()
     time.sleep(settings.STALE_AFTER * run.random.uniform(1.5, 2.5))
     worker.thaw()
@@ -87,21 +87,21 @@ def deliver_twice(run):
 
 def flush_the_broker(run):
     # With the workers paused, the new turns' messages are sure to be there to be lost.
-    for worker in run.workers:
+    for worker in run.cluster.workers:
         worker.freeze()
     run.load.send_up_to(run.quota)
-    run.broker.flush()
-    for worker in run.workers:
+    run.cluster.broker.flush()
+    for worker in run.cluster.workers:
         worker.thaw()
 
 
 def restart_the_database(run):
     _, gate, _, _ = hold_a_turn(run, "atomic")
     connection.close()
-    run.database.kill()
+    run.cluster.database.kill()
     gate.open()
     time.sleep(run.random.uniform(0, 2 * settings.STALE_AFTER))
-    run.database.start()
+    run.cluster.database.start()
 
 
 FAULTS = [

@@ -5,6 +5,7 @@ import itertools
 import agentkit
 from agentkit import groups
 from agentkit.models import Conversation, ToolExecution
+from tests.chaos.tenants import TENANTS
 from tests.project.desk.models import Person, Ticket
 from tests.support.provider import Reply, as_reply, call
 
@@ -45,8 +46,9 @@ def sub_agents(load):
 def in_a_group(load):
     """Each speaker leaves an atomic effect and then plays its part. Every kind of manager takes its turn."""
     kind, config, speakers = next(load.managers)
-    group = groups.create(["ann", "bob"], manager_config={"manager_type": kind, **config})
-    conversation = agentkit.start(group, owner=load.owner)
+    tenant = load.random.choice(TENANTS)
+    group = groups.create(["ann", "bob"], manager_config={"manager_type": kind, **config}, tenant=tenant)
+    conversation = agentkit.start(group, owner=load.owner, tenant=tenant)
     agentkit.add_message(conversation, "Hello.")
     turn = agentkit.send(conversation, f"Meet as {kind}.")
     load.answers[turn.pk], load.speakers[turn.pk] = SPEECH, speakers
@@ -96,7 +98,9 @@ class Workload:
         return text
 
     def send(self, *steps, conversation=None, agent="worker", subject=None):
-        conversation = conversation or agentkit.start(agent, owner=self.owner, subject=subject)
+        if conversation is None:
+            tenant = self.random.choice(TENANTS)
+            conversation = agentkit.start(agent, owner=self.owner, subject=subject, tenant=tenant)
         turn = agentkit.send(conversation, text := self.script(*steps))
         self.answers[turn.pk] = answer_to(text)
         return turn

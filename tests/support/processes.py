@@ -124,7 +124,17 @@ class Worker(Process):
 
     ready_line = " ready."
 
-    def __init__(self, *arguments, database_url, broker_url, settings, pool="prefork", slots=2, database_options=None):
+    def __init__(
+        self,
+        *arguments,
+        database_url,
+        broker_url,
+        settings,
+        pool="prefork",
+        slots=2,
+        database_options=None,
+        settings_module="tests.project.settings",
+    ):
         super().__init__()
         self.command = [
             *(sys.executable, "-m", "celery", "-A", "tests.project:celery_app", "worker", "--loglevel=INFO"),
@@ -133,7 +143,7 @@ class Worker(Process):
         ]
         environment = {
             **os.environ,
-            "DJANGO_SETTINGS_MODULE": "tests.project.settings",
+            "DJANGO_SETTINGS_MODULE": settings_module,
             "TEST_DATABASE_URL": database_url,
             "CELERY_BROKER_URL": broker_url,
             "TEST_AGENTKIT": json.dumps(settings),
