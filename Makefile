@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo serve test lint chaos bench
+.PHONY: demo serve test lint chaos episodes bench
 
 demo: $(VENV)/.base
 	@$(BIN)/python manage.py demo
@@ -25,6 +25,9 @@ lint: $(VENV)/.lint
 
 chaos: $(VENV)/.services
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+episodes: $(VENV)/.services
+	$(BIN)/python -m tests.episodes $(ARGS)
 
 bench: $(VENV)/.services
 	$(BIN)/python -m benchmarks $(ARGS)
