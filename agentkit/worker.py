@@ -13,8 +13,8 @@ from typing import Any
 import celery
 from celery import bootsteps, signals
 from celery.concurrency import get_implementation
-from celery.fixups.django import DjangoWorkerFixup
 from django.db import Error, connections
+from django.utils.module_loading import import_string
 
 from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
@@ -68,12 +68,12 @@ def _close_pools(**_: Any) -> None:
 def _keep_pools_between_tasks() -> None:
     """Celery 5.6.0 alone closes the whole pool around every task, even while other threads are waiting on it."""
 
-    def close_connections(_: DjangoWorkerFixup) -> None:
+    def close_connections(_: object) -> None:
         with suppress(Error):
             connections.close_all()
 
     if celery.__version__ == "5.6.0":
-        DjangoWorkerFixup._close_database = close_connections  # type: ignore[attr-defined]
+        import_string("celery.fixups.django.DjangoWorkerFixup")._close_database = close_connections
 
 
 @signals.worker_shutting_down.connect
