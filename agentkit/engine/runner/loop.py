@@ -14,10 +14,13 @@ from agentkit.models.batch import Outdated
 
 
 def drive(work: Work) -> None:
-    action = commit(work, nothing)
-    while action is not None:
-        work.actions_done += 1
-        action = action(partial(commit, work))
+    try:
+        action = commit(work, nothing)
+        while action is not None:
+            work.actions_done += 1
+            action = action(partial(commit, work))
+    finally:
+        work.files.clear()  # now, since the garbage collector may be a long time coming
 
 
 def commit(work: Work, outcome: Outcome) -> Action | None:

@@ -68,6 +68,7 @@ class Work:
         self.claim, self.agent, self.should_yield = claim, agent, should_yield
         self.is_stale = True
         self.actions_done = 0
+        self.files: dict[str, bytes | None] = {}  # by attachment, so that storage is read once for the claim
         self.retry_in: float = 0  # seconds to wait before the model is asked again
 
     def refresh(self) -> None:
@@ -142,9 +143,11 @@ class Work:
         turn = self.turn
         if turn.conversation.last_message_sequence != self._seen:
             self.history += turn.messages.filter(sequence__gt=self._seen)
-        for call in self.calls:
-            if call.execution.is_awaiting_approval or call.execution.is_delegated:
-                call.execution = turn.tool_executions.get(pk=call.execution.pk)
+        waiting = [call for call in self.calls if call.execution.is_awaiting_approval or call.execution.is_delegated]
+        if waiting:
+            rows = turn.tool_executions.in_bulk([call.execution.pk for call in waiting])
+            for call in waiting:
+                call.execution = rows[call.execution.pk]
         self.calls = [call for call in self.calls if call.execution.is_open]
 
     def open_call(self, execution_id: str) -> Call | None:
