@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.utils.functional import cached_property
+
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.tools import Tool
 
@@ -9,8 +11,11 @@ class Toolkit:
     """Something added to an agent as a whole: tools, parts of its prompt, and a check on its answers."""
 
     tools: Sequence[Tool[..., Any]] = ()
-    # If it checks answers, they are not streamed.
-    checks_output = False
+
+    @cached_property
+    def checks_output(self) -> bool:
+        """Whether it has a `check` of its own. Answers that are checked are not streamed."""
+        return getattr(self.check, "__func__", None) is not Toolkit.check
 
     def instructions(self, context: ToolContext) -> str:
         """Text that speaks with the system's authority. Read once a turn."""

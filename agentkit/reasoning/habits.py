@@ -24,8 +24,6 @@ class Planning(Toolkit):
 
 
 class Reflection(Toolkit):
-    checks_output = True
-
     def __init__(self, model: str = "") -> None:
         self.model = model
 

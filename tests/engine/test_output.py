@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 import agentkit
 from agentkit import ToolError, tool
+from agentkit.toolkits import Toolkit
 from tests.support.helpers import statuses
 from tests.support.provider import call
 
@@ -66,3 +67,12 @@ def test_a_terminal_tool_ends_the_turn_with_its_result_unless_it_fails(agent, mo
     turn = agentkit.run(agent(finish), "hi")
     assert (turn.status, turn.output_data, turn.output_text) == ("completed", {"ok": True}, '{"ok":true}')
     assert (statuses(turn), len(model.prompts)) == (["failed", "completed", "cancelled"], 2)
+
+
+def test_a_toolkit_that_defines_a_check_has_it_run(agent, model):
+    class Polite(Toolkit):
+        def check(self, context, output):
+            return "please" in output or "Say please."
+
+    model.will("Pay.", "Pay, please.")
+    assert agentkit.run(agent(toolkits=[Polite()]), "hi").output_text == "Pay, please."
