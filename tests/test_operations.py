@@ -54,8 +54,10 @@ def test_log_records_carry_the_turns_id(agent, model, caplog):
 
 def test_the_terminal_chat_streams_shows_tools_and_asks_for_approvals(model, owner, staff, monkeypatch):
     typed = iter(["refund me", "nobody", "staff", "y", "", "again", "staff", "n"])
+    questions = []
 
     def type_next(question):
+        questions.append(question)
         if (line := next(typed, None)) is None:
             raise EOFError
         return line
@@ -74,6 +76,7 @@ def test_the_terminal_chat_streams_shows_tools_and_asks_for_approvals(model, own
         "  <- A person denied this call, so it did not run.",
         "Sorry.",
     ]
+    assert 'Approve {"note":"one","seconds":0,"gate":"","die":false}? [y/N] ' in questions
     assert (Effect.objects.get().note, queued()) == ("one", [])
     with pytest.raises(CommandError, match="Did you mean 'worker'"):
         call_command("chat_with_agent", "wroker")

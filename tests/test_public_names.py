@@ -17,7 +17,7 @@ PUBLIC = {
         cancel retry approve deny export watch astart asend await_for arun aadd_message acancel aretry aapprove adeny
         aexport awatch""",
     "agentkit.models": """Conversation Turn Message ToolExecution ModelCall Attachment Snapshot SpendingCounter
-        MemoryBlock Board BoardTask AgentGroup GroupState""",
+        MemoryBlock Board BoardTask AgentGroup GroupState Decision""",
     "agentkit.providers": "InProcess PromptMessage Protocol Provider Reply Request Usage",
     "agentkit.toolkits": "Block BoardState BoardTools Memory MemoryTools Task TaskBoard Toolkit",
     "agentkit.reasoning": "Planning Reflection compress_history loop plan reflect route run_tool step",

@@ -3,6 +3,7 @@
 from agentkit.admin import (
     approvals,
     conversations,
+    decisions,
     groups,
     messages,
     model_calls,

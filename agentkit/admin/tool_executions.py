@@ -12,12 +12,14 @@ class ToolExecutionAdmin(AttemptAdmin):
     list_filter = ["status", agent_filter("turn__agent_name"), "created_at"]
     search_fields = ["id", "turn"]
     fields = [
-        *("id", "turn", "tool_name", "status_badge", "effect", "private", "its_arguments", "its_result", "its_error"),
-        *("its_error_detail", "its_late_outcome", "approval_permission", "approval_expires_at", "decided_by"),
-        *("decided_at", "decision_reason", "tool_call_id", "created_at", "started_at", "completed_at"),
+        *("id", "turn", "tool_name", "status_badge", "effect", "private", "its_arguments", "its_validated_arguments"),
+        *("its_result", "its_error", "its_error_detail", "its_late_outcome", "approval_permission"),
+        *("approval_expires_at", "decided_by", "decided_at", "decision_reason", "tool_call_id"),
+        *("created_at", "started_at", "completed_at"),
     ]
 
     its_arguments = preformatted("arguments", _("arguments"))
+    its_validated_arguments = preformatted("validated_arguments", _("validated arguments"))
     its_result = preformatted("result", _("result"))
     its_late_outcome = preformatted("late_outcome", _("late outcome"))
 

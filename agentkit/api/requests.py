@@ -49,6 +49,12 @@ class Decision(Input):
     reason = fields.Text(max_length=2000, allow_blank=True, default="")
 
 
+class Approval(Decision):
+    arguments = fields.Object(
+        required=False, allow_null=True, help_text="If given, they must be the call's own. They can't be edited."
+    )
+
+
 class WaitQuery(Input):
     wait = serializers.FloatField(
         min_value=0, max_value=LONGEST_WAIT, default=0, help_text="Seconds to wait for it to end or need a person."

@@ -161,7 +161,10 @@ class MessageOut(serializers.ModelSerializer[Message]):
 
 
 class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
-    arguments = serializers.DictField(allow_null=True)
+    arguments = serializers.DictField(allow_null=True, help_text="As the model wrote them.")
+    validated_arguments = serializers.DictField(
+        allow_null=True, help_text="What an approval is for, with the tool's defaults. Null if none was asked for."
+    )
     result = serializers.JSONField()
     error = ErrorOut(allow_null=True)
     agent = serializers.CharField(source="turn.agent_name")
@@ -171,8 +174,8 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     class Meta:
         model = ToolExecution
         fields = [
-            *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "result", "error"),
-            *("agent", "requested_for", "approval_expires_at", "decided_by", "decided_at", "decision_reason"),
+            *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "validated_arguments", "result"),
+            *("error", "agent", "requested_for", "approval_expires_at", "decided_by", "decided_at", "decision_reason"),
             *("created_at", "updated_at", "started_at", "completed_at"),
         ]
 
@@ -181,7 +184,7 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
         shown |= {"result": redaction.result(execution), "error": redaction.error(execution)}
         # Someone else can only be here as its approver, who must see what they are approving.
         if execution.private and execution.turn.conversation.owner_id == self.context["request"].user.pk:
-            shown |= {"arguments": None, "decision_reason": ""}
+            shown |= {"arguments": None, "validated_arguments": None, "decision_reason": ""}
         return shown
 
 

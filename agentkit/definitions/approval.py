@@ -34,6 +34,11 @@ class Approval:
             )
 
     @property
+    def deciders(self) -> "Approval":
+        """The part of the rule that says who may decide."""
+        return Approval(permission=self.permission, allow_self=self.allow_self)
+
+    @property
     def lifetime(self) -> timedelta | None:
         if isinstance(self.expires_after, int | float):
             return timedelta(seconds=self.expires_after)

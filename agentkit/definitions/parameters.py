@@ -115,6 +115,12 @@ class HintedParameters:
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return dict(self._typed.parse(dumps(arguments)))
 
+    def by_alias(self, validated: dict[str, Any]) -> dict[str, Any]:
+        """Under the names that the model knows them by."""
+        offered = self.schema["properties"]
+        aliases = dict(zip(self.names, offered, strict=True)) if len(offered) == len(self.names) else {}
+        return {aliases.get(name, name): value for name, value in validated.items()}
+
 
 class ExplicitParameters:
     """Parameters given as a JSON Schema. The tool gets the arguments as plain JSON values."""

@@ -41,6 +41,13 @@ def agent_for(name: str, options: Mapping[str, Any]) -> Agent | None:
     return agent
 
 
+def tool_of(agent_name: str, tool_name: str) -> Tool[..., Any] | None:
+    """The tool that a turn's call names, if it can be found without building an agent."""
+    if agent_name.startswith("agentkit-"):  # the reasoning steps, which use registered tools
+        return tools.get(tool_name)
+    return agents[agent_name].all_tools.get(tool_name) if agent_name in agents else None
+
+
 def get_agent(agent: Agent | str) -> Agent:
     name = agent.name if isinstance(agent, Agent) else agent
     if name not in agents:

@@ -8,7 +8,9 @@ from asgiref.sync import async_to_sync
 from django.utils.functional import cached_property
 
 from agentkit.blocks import ToolSpec
+from agentkit.definitions import schema_defaults
 from agentkit.definitions.approval import Approval, check_permission_name
+from agentkit.definitions.arguments import normalise
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.parameters import ExplicitParameters, HintedParameters, Parameters, takes_context
 from agentkit.exceptions import ConfigurationError, suggest
@@ -75,6 +77,16 @@ class Tool(Generic[P, R]):
     def spec(self) -> ToolSpec:
         description = self.description() if callable(self.description) else self.description
         return {"name": self.name, "description": description, "parameters": self.parameters.schema}
+
+    def with_defaults(self, validated: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(self.parameters, HintedParameters):  # whose validation has filled them in
+            return validated
+        return schema_defaults.with_defaults(validated, self.parameters.schema, self.function)
+
+    def normalise(self, complete: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+        """Validated arguments, with their defaults, as data."""
+        named = self.parameters.by_alias(complete) if isinstance(self.parameters, HintedParameters) else complete
+        return dict(normalise(named, written))
 
     def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
         if self.approval is None or self.approval.when is None:

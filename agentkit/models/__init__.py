@@ -2,6 +2,7 @@ from agentkit.models import pages  # noqa: F401
 from agentkit.models.attachment import Attachment
 from agentkit.models.board import Board, BoardTask
 from agentkit.models.conversation import Conversation
+from agentkit.models.decision import Decision
 from agentkit.models.group import AgentGroup, GroupState
 from agentkit.models.memory import MemoryBlock
 from agentkit.models.message import Message
@@ -17,6 +18,7 @@ __all__ = [
     "Board",
     "BoardTask",
     "Conversation",
+    "Decision",
     "GroupState",
     "MemoryBlock",
     "Message",

@@ -36,6 +36,7 @@ class AgentGroup(ChangingRow):
     class Meta:
         verbose_name = _("group")
         verbose_name_plural = _("groups")
+        base_manager_name = "objects"
 
     @property
     def manager_config(self) -> dict[str, Any]:

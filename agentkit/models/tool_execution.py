@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings as django_settings
 from django.db import models
@@ -7,16 +7,24 @@ from django.utils.translation import gettext_lazy as _
 
 from agentkit.blocks import ToolResult
 from agentkit.conf import settings
+from agentkit.definitions.approval import Approval
 from agentkit.models.base import ChangingRow, RowQuerySet
 from agentkit.models.fields import DatabaseNow, IdField, JSONTextField
 from agentkit.text import as_text
 
 OPEN = ("pending", "awaiting_approval", "running")
+# Effects that a rollback can't undo.
+LASTING = ("external", "idempotent")
 
 
 class ToolExecutionQuerySet(RowQuerySet["ToolExecution"]):
     def open(self) -> Self:
         return self.filter(status__in=OPEN)
+
+    def doubtful(self) -> Self:
+        """As `is_doubtful`."""
+        lost_result = Q(status=ToolExecution.Status.FAILED, effect__in=LASTING, error__code="unreadable_result")
+        return self.filter(lost_result | Q(status=ToolExecution.Status.INTERRUPTED))
 
     def awaiting_decision(self) -> Self:
         in_time = Q(approval_expires_at=None) | Q(approval_expires_at__gt=DatabaseNow())
@@ -41,6 +49,8 @@ class ToolExecution(ChangingRow):
     tool_name = models.CharField(_("tool name"), max_length=200)
     status = models.CharField(_("status"), max_length=20, choices=Status, default=Status.PENDING)
     arguments = models.JSONField(default=dict, blank=True)
+    # What an approver is shown, and what then runs: `arguments` with the tool's defaults. Null if nobody was asked.
+    validated_arguments = JSONTextField(null=True, blank=True)
     result = JSONTextField(null=True, blank=True)
     error = models.JSONField(null=True, blank=True)
     error_detail = models.TextField(blank=True)
@@ -91,6 +101,25 @@ class ToolExecution(ChangingRow):
     @property
     def is_delegated(self) -> bool:
         return self.effect == "delegated"
+
+    @property
+    def may_have_taken_effect(self) -> bool:
+        return self.started_at is not None and self.effect in LASTING
+
+    @property
+    def is_doubtful(self) -> bool:
+        """It may have had its effect without the model learning of it."""
+        lost_result = self.effect in LASTING and (self.error or {}).get("code") == "unreadable_result"
+        return lost_result or self.status == self.Status.INTERRUPTED
+
+    @property
+    def approval_rule(self) -> Approval:
+        return Approval(permission=self.approval_permission or None, allow_self=self.approval_allows_self)
+
+    @property
+    def arguments_to_approve(self) -> dict[str, Any]:
+        """A call that an earlier release asked about has only what the model wrote."""
+        return dict(self.arguments if self.validated_arguments is None else self.validated_arguments)
 
     def result_block(self) -> ToolResult:
         """The outcome as the model reads it."""

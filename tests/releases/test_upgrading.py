@@ -88,3 +88,15 @@ def test_during_a_deploy_a_release_deletes_users_and_conversations_that_the_new_
     assert new("carry_on", "outcomes")["turns"] == kept
     left = old("delete_users", "rows")
     assert {table for table, rows in left.items() if rows} == {"agentkit_modelcall", "agentkit_spendingcounter"}
+
+
+def test_decisions_that_a_release_took_are_put_on_record(old, new):
+    old("migrate", "leave_work")
+
+    assert new("migrate", "decisions") == ["approver approved refund"] * 2 + ["approver denied refund"]
+
+
+def test_boards_that_a_release_tied_to_a_strangers_group_are_freed(old, new):
+    old("migrate", "name_boards")
+
+    assert new("migrate", "boards_that_outlive_groups") == ["None", "maker elsewhere", "stranger"]

@@ -1,11 +1,14 @@
 from typing import Any
 
+from django.utils.translation import gettext
 from rest_framework.response import Response
 
 from agentkit.api import filters, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import OldestFirst
 from agentkit.engine.verbs.approvals import approve, decidable_by, deny
+from agentkit.exceptions import InvalidInput
+from agentkit.models import ToolExecution
 
 
 class Approvals(View):
@@ -25,20 +28,26 @@ class ToolExecutionDetail(View):
         return self.one(responses.ToolExecutionOut, self.access.execution(id))
 
 
-class Decide(View):
-    def decide(self, verb: Any, id: str) -> Response:
-        execution = self.access.execution(id)
-        decision = self.valid(requests.Decision, self.request.data)
-        return self.one(responses.ToolExecutionOut, verb(execution, by=self.request.user, **decision))
-
-
-class Approve(Decide):
-    @Operation("approve", responses.ToolExecutionOut, takes=requests.Decision, errors=(409,))
+class Approve(View):
+    @Operation("approve", responses.ToolExecutionOut, takes=requests.Approval, errors=(409,))
     def post(self, request: Any, id: str) -> Response:
-        return self.decide(approve, id)
+        execution = self.access.execution(id)
+        data = self.valid(requests.Approval, request.data)
+        if data.get("arguments"):
+            self.refuse_edits(data["arguments"], execution)
+        return self.one(responses.ToolExecutionOut, approve(execution, by=request.user, reason=data["reason"]))
+
+    def refuse_edits(self, given: dict[str, Any], execution: ToolExecution) -> None:
+        """A client may post back what it was shown. Anything else would be approved, and then not be what runs."""
+        shown = responses.ToolExecutionOut(execution, context={"request": self.request}).data
+        if given not in (shown["validated_arguments"], shown["arguments"]):
+            message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
+            raise InvalidInput(message.format(name="arguments"), field="arguments")
 
 
-class Deny(Decide):
+class Deny(View):
     @Operation("deny", responses.ToolExecutionOut, takes=requests.Decision, errors=(409,))
     def post(self, request: Any, id: str) -> Response:
-        return self.decide(deny, id)
+        execution = self.access.execution(id)
+        data = self.valid(requests.Decision, request.data)
+        return self.one(responses.ToolExecutionOut, deny(execution, by=request.user, reason=data["reason"]))

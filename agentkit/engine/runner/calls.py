@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit.definitions.agents import Agent
+from agentkit.definitions.arguments import are_the_same, matches
 from agentkit.definitions.tools import Tool
 from agentkit.engine.runner.claims import is_crash
 from agentkit.engine.transitions.executions import Result
@@ -19,16 +20,18 @@ class Call:
 
     execution: ToolExecution
     tool: Tool[..., Any] | None
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)  # what the function is called with
+    normalised: dict[str, Any] | None = None  # the same as data, with every default. None if they are invalid
     refusal: Result | None = None
     needs_approval: bool = False
 
     def repeats(self, other: "Call") -> bool:
-        # Validated values too, so that 10, 10.0 and "10.00" are one amount.
-        return self.execution.tool_name == other.execution.tool_name and (
-            self.execution.arguments == other.execution.arguments
-            or (bool(self.arguments) and self.arguments == other.arguments)
-        )
+        if self.execution.tool_name != other.execution.tool_name:
+            return False
+        written, other_written = self.execution.arguments, other.execution.arguments
+        if self.normalised is None or other.normalised is None:
+            return bool(written == other_written)
+        return are_the_same(self.normalised, other.normalised, written, other_written)
 
 
 def vet(turn: Turn, execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
@@ -36,22 +39,67 @@ def vet(turn: Turn, execution: ToolExecution, agent: Agent, snapshot: Snapshot) 
     if name not in (offered := [spec["name"] for spec in snapshot.tools]):
         refusal = Result.failure("unknown_tool", f"There is no tool {name!r}. {suggest(name, offered)}")
         return Call(execution, None, refusal=refusal)
-    call = Call(execution, agent.all_tools.get(name))
+    return read_call(turn, execution, agent)
+
+
+def read_call(turn: Turn, execution: ToolExecution, agent: Agent) -> Call:
+    """As this agent's tool reads it, whichever turn made the call."""
+    call = Call(execution, agent.all_tools.get(execution.tool_name))
     if call.tool is None:
         return call
     try:
         with project_code(turn):
-            try:
-                call.arguments = call.tool.parameters.validate(execution.arguments)
-            except ValueError as error:
-                call.refusal = invalid_arguments(error)
-            else:
-                call.needs_approval = call.tool.needs_approval(call.arguments)
+            _validate(call, call.tool)
     except Exception as error:
         if is_crash(error):
             raise
         call.refusal = failure_of(execution, error)
     return call
+
+
+def _validate(call: Call, tool: Tool[..., Any]) -> None:
+    written, shown = call.execution.arguments, call.execution.validated_arguments
+    if shown is not None:
+        call.normalised = shown  # even if it can't be run again, it can be recognised
+        call.arguments, call.normalised = _as_shown(tool, written, shown)
+        call.needs_approval = True
+        return
+    try:
+        validated = tool.parameters.validate(written)
+    except ValueError as error:
+        call.refusal = invalid_arguments(error)
+        return
+    complete = tool.with_defaults(validated)
+    call.normalised = tool.normalise(complete, written)
+    call.needs_approval = tool.needs_approval(complete)
+    # What an approver is shown is passed in full, so that it leaves nothing to a default that may change.
+    call.arguments = complete if call.needs_approval else validated
+
+
+def _as_shown(
+    tool: Tool[..., Any], written: dict[str, Any], shown: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments that the approver was shown, for the tool as it is now, and their normalised form.
+
+    What the model wrote is validated first, because a validator may change a value again each time that it sees it.
+    """
+    given = written
+    for _ in range(2):
+        try:
+            complete = tool.with_defaults(tool.parameters.validate(given))
+        except ValueError:
+            changed = [name for name in shown if name not in written]  # one of them may have lost its default
+        else:
+            normalised = tool.normalise(complete, given)
+            changed = [name for name in shown if not matches({name: shown[name]}, normalised)]
+            if not changed:
+                return complete, normalised
+        given = written | {name: shown[name] for name in changed}
+    raise ToolError(
+        "The tool did not run. It has changed since approval was asked for, and can no longer take "
+        "the arguments that the approver was shown. Call it again to ask afresh.",
+        code="approval_outdated",
+    )
 
 
 def invalid_arguments(error: ValueError) -> Result:

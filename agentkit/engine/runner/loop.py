@@ -40,6 +40,8 @@ def commit(work: Work, outcome: Outcome) -> Action | None:
 
 def next_action(work: Work) -> Action | None:
     """Calls without a result are run. Otherwise the model is asked. None means that the claim has ended."""
+    if learn := work.learn_of_doubts():
+        return learn
     tools.screen(work)
     if work.claim.seconds_left <= 0:
         message = gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds)

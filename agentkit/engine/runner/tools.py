@@ -5,6 +5,7 @@ from itertools import takewhile
 from django.utils.translation import gettext
 
 from agentkit.definitions import registry
+from agentkit.definitions.approval import Approval
 from agentkit.engine.runner import invoking
 from agentkit.engine.runner.calls import Call
 from agentkit.engine.runner.work import Action, Work, again
@@ -31,20 +32,36 @@ def screen(work: Work) -> None:
     conversation = work.turn.conversation
     for call in list(work.calls):
         execution = call.execution
-        approval = call.tool.approval if call.tool and call.needs_approval and not execution.decided_at else None
         if execution.is_delegated:
             continue
-        if call.refusal:
-            work.finish(call, call.refusal)
-        elif any(map(call.repeats, work.doubtful)):
-            work.finish(call, _REPEAT)
+        if refusal := call.refusal or (_REPEAT if any(map(call.repeats, work.doubtful)) else None):
+            # After a crash, an idempotent call that can't be run again may already have had its effect.
+            work.finish(call, executions.INTERRUPTED if execution.may_have_taken_effect else refusal)
         elif execution.is_awaiting_approval:
             if execution.approval_expires_at and execution.approval_expires_at <= conversation.locked_at:
                 work.finish(call, _EXPIRED)
-        elif approval and not (approval.permission or conversation.owner_id):
-            work.finish(call, _NOBODY)
-        elif approval:
-            executions.request_approval(execution, approval)
+        elif approval := _approval_to_ask_for(call):
+            if approval.permission or conversation.owner_id:
+                executions.request_approval(execution, approval, call.normalised)
+            else:
+                work.finish(call, _NOBODY)
+
+
+def _approval_to_ask_for(call: Call) -> Approval | None:
+    execution, approval = call.execution, call.tool.approval if call.tool and call.needs_approval else None
+    if approval is None or execution.may_have_taken_effect:
+        return None
+    if execution.decided_at is None:
+        return approval
+    # The process that took the decision may not have had this worker's version of the rule, or known the tool at all.
+    owner_id = execution.turn.conversation.owner_id
+    if approval.permission is None and owner_id is None:
+        return None
+    is_own_approval = owner_id is not None and execution.decided_by_id == owner_id
+    if approval.permission is None:
+        return None if is_own_approval else approval
+    is_valid = approval.permission == execution.approval_permission and (approval.allow_self or not is_own_approval)
+    return None if is_valid else approval
 
 
 def begin(work: Work) -> Action | None:

@@ -12,12 +12,12 @@ from django.utils.functional import cached_property
 
 from agentkit.definitions.agents import Agent
 from agentkit.engine import prompt, snapshots, summaries
-from agentkit.engine.runner.calls import Call, vet
+from agentkit.engine.runner.calls import Call, read_call, vet
 from agentkit.engine.runner.claims import Claim
 from agentkit.engine.runner.context import project_code_with_context
 from agentkit.engine.transitions import executions, ledger, transcript
 from agentkit.engine.transitions.executions import Result
-from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
+from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn, db
 from agentkit.models.prepared import Prepared
 from agentkit.providers import prices
 
@@ -25,11 +25,9 @@ DEFAULT_WINDOW = 128_000
 
 _TURN = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk))
 _EXECUTIONS = Prepared(ToolExecution, lambda pk: ToolExecution.objects.filter(turn=pk))
-_INTERRUPTED = Prepared(
+_DOUBTFUL = Prepared(
     ToolExecution,
-    lambda root: ToolExecution.objects.filter(
-        turn__in=Turn.objects.filter(Q(pk=root) | Q(root_turn=root)), status=ToolExecution.Status.INTERRUPTED
-    ),
+    lambda root: ToolExecution.objects.filter(turn__in=Turn.objects.filter(Q(pk=root) | Q(root_turn=root))).doubtful(),
 )
 
 
@@ -87,9 +85,6 @@ class Work:
         self.stored_snapshots = snapshots.ids_by_digest(turn.conversation) if has_run or turn.sequence > 1 else {}
         self._own = _EXECUTIONS(turn.pk).fetch() if has_run else []
         self.model_call = ledger.running_call(turn) if has_run else None
-        # A parent that delegates the same task again must not get round the refusal of repeats.
-        is_in_tree = turn.root_turn_id or turn.has_children
-        self._related = _INTERRUPTED(turn.root_turn_id or turn.pk).fetch() if is_in_tree else []
 
     def interpret(self) -> None:
         """Make of the rows what the loop needs. This calls the project's code, so no lock may be held."""
@@ -99,7 +94,7 @@ class Work:
         for execution in self._own:
             execution.turn = turn
         self.calls = [self.vet(execution) for execution in self._own if execution.is_open]
-        self.doubtful = [self.vet(execution) for execution in (*self._own, *self._related) if _is_doubtful(execution)]
+        self.doubtful = self._read_calls([execution for execution in self._own if execution.is_doubtful])
         # The first look-up imports a large package.
         self._windows = {model: prices.context_window(model) for model in (turn.model, *self.agent.fallback_models)}
         self.is_stale = False
@@ -123,6 +118,29 @@ class Work:
 
     def vet(self, execution: ToolExecution) -> Call:
         return vet(self.turn, execution, self.agent, self.snapshot)
+
+    def _read_calls(self, rows: list[ToolExecution]) -> list[Call]:
+        return [read_call(self.turn, execution, self.agent) for execution in rows]
+
+    def learn_of_doubts(self) -> Action | None:
+        """Before a call starts, look for those that the rest of the tree has left in doubt. The tree's lock is held.
+
+        If any is new, it must be read before the calls are screened. That runs validators, so it is an action.
+        """
+        turn = self.turn
+        names = {call.execution.tool_name for call in self.calls if call.tool and not call.tool.delegates_to}
+        if not (names and (turn.root_turn_id or turn.has_children)):
+            return None
+        known = {call.execution.pk for call in self.doubtful}
+        in_tree = _DOUBTFUL(turn.root_turn_id or turn.pk).fetch()
+        if not (new := [each for each in in_tree if each.tool_name in names and each.pk not in known]):
+            return None
+
+        def learn(commit: Commit) -> Action | None:
+            self.doubtful += db.persist(partial(self._read_calls, new))
+            return commit(nothing)
+
+        return learn
 
     @contextmanager
     def transaction(self, *, trusting_cache: bool) -> Iterator[None]:
@@ -159,14 +177,9 @@ class Work:
     def finish(self, call: Call, result: Result) -> None:
         self.history.append(executions.finish(call.execution, result))
         self.calls.remove(call)
-        if _is_doubtful(call.execution):
+        if call.execution.is_doubtful:
             self.doubtful.append(call)
 
 
 current_work: ContextVar[Work] = ContextVar("agentkit_work")
 current_execution: ContextVar[str] = ContextVar("agentkit_execution")
-
-
-def _is_doubtful(execution: ToolExecution) -> bool:
-    lost_result = (execution.error or {}).get("code") == "unreadable_result" and execution.effect in executions.LASTING
-    return lost_result or execution.status == ToolExecution.Status.INTERRUPTED

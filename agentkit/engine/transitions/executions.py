@@ -10,14 +10,13 @@ from agentkit.definitions.approval import Approval
 from agentkit.engine import locks
 from agentkit.engine.transitions import timeline, transcript
 from agentkit.engine.transitions.announce import announce
-from agentkit.models import Message, ToolExecution, Turn
+from agentkit.models import Decision, Message, ToolExecution, Turn
 from agentkit.models.prepared import Prepared
-from agentkit.text import clean
+from agentkit.models.tool_execution import LASTING as LASTING
+from agentkit.text import clean, jsonable
 
 Status = ToolExecution.Status
 
-# Effects that a rollback can't undo.
-LASTING = ("external", "idempotent")
 LONGEST_ERROR = 100_000
 
 _OPEN = Prepared(ToolExecution, lambda pk: ToolExecution.objects.filter(turn=pk).open())
@@ -64,21 +63,31 @@ def finish(execution: ToolExecution, result: Result) -> Message:
     )
 
 
-def request_approval(execution: ToolExecution, approval: Approval) -> None:
+def request_approval(execution: ToolExecution, approval: Approval, arguments: dict[str, Any] | None) -> None:
+    """A call that is asked about again loses its earlier decision, which stays on record."""
     now = execution.turn.conversation.locked_at
     execution.write(
         status=Status.AWAITING_APPROVAL,
-        approval_permission=approval.permission or "",
-        approval_allows_self=approval.allow_self,
+        validated_arguments=jsonable(arguments),
         approval_expires_at=now + approval.lifetime if approval.lifetime else None,
+        decided_by=None,
+        decided_at=None,
+        decision_reason="",
     )
-    _record_approval(execution, "requested")
-    announce(signals.approval_requested, execution=execution)
+    change_rule(execution, approval, tell=True)
+
+
+def change_rule(execution: ToolExecution, rule: Approval, *, tell: bool) -> None:
+    execution.write(approval_permission=rule.permission or "", approval_allows_self=rule.allow_self)
+    if tell:
+        _record_approval(execution, "requested")
+        announce(signals.approval_requested, execution=execution)
 
 
 def approve(execution: ToolExecution, by: Any, reason: str) -> None:
     execution.write(status=Status.PENDING, decided_by=by, decided_at=timezone.now(), decision_reason=reason)
     _record_approval(execution, "approved")
+    Decision.on(execution).insert()
 
 
 def deny(execution: ToolExecution, by: Any, reason: str) -> None:
@@ -86,6 +95,7 @@ def deny(execution: ToolExecution, by: Any, reason: str) -> None:
     _record_approval(execution, "denied")
     message = "A person denied this call, so it did not run." + (f" Their reason: {reason}" if reason else "")
     finish(execution, Result.failure("denied", message, status=Status.DENIED))
+    Decision.on(execution).insert()
 
 
 def _record_approval(execution: ToolExecution, state: str) -> None:
@@ -123,7 +133,7 @@ def close(turn: Turn) -> None:
     """The turn is ending, so every call that is still open gets its result now."""
     for execution in _OPEN(turn.pk).fetch():
         execution.turn = turn
-        if execution.started_at and execution.effect in LASTING:
+        if execution.may_have_taken_effect:
             finish(execution, INTERRUPTED)
         elif execution.is_delegated:
             message = "The agent was stopped, because the turn ended first. It may have done part of its task."

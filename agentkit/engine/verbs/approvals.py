@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Case, F, Q, Value, When
 from django.utils.translation import gettext
 
 from agentkit import identity
+from agentkit.definitions import registry
+from agentkit.definitions.approval import Approval
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.verbs import inputs
@@ -16,7 +18,7 @@ from agentkit.models.tool_execution import ToolExecutionQuerySet
 
 
 def approve(execution: ToolExecution, *, by: Any, reason: str = "") -> ToolExecution:
-    """Let a call run, once, with its stored arguments."""
+    """Let a call run, once, with its `validated_arguments`."""
     return _decide(executions.approve, execution, by, reason)
 
 
@@ -33,13 +35,31 @@ def _decide(
         if turn is None:
             raise ToolExecution.DoesNotExist(f"Tool execution {execution.pk} has been deleted.")
         execution = turn.tool_executions.get(pk=execution.pk)
-        if (objection := _objection(by, execution)) is not None:
-            raise NotAllowed(objection)
-        if not turn.tool_executions.awaiting_decision().filter(pk=execution.pk).exists():
-            raise Conflict(gettext("This call is not awaiting a decision: it has had one, has expired, or needs none."))
-        transition(execution, by, reason)
-        turns.wake(turn)
+        rule, objection = rule_for(execution), _objection(by, execution)
+        is_waiting = turn.tool_executions.awaiting_decision().filter(pk=execution.pk).exists()
+        if is_waiting and rule != execution.approval_rule:
+            executions.change_rule(execution, rule, tell=objection is not None)
+        if is_waiting and objection is None:
+            transition(execution, by, reason)
+            turns.wake(turn)
+    # Raised only now, so that a change of rule is committed, and those whom it names are told.
+    if objection is not None:
+        raise NotAllowed(objection)
+    if not is_waiting:
+        raise Conflict(gettext("This call is not awaiting a decision: it has had one, has expired, or needs none."))
     return execution
+
+
+def rule_for(execution: ToolExecution) -> Approval:
+    """Who may decide. While a call waits, that follows the code as it is now, which a deploy may have changed."""
+    turn = execution.turn
+    rule = _current_rule(turn.agent_name, execution.tool_name) if execution.is_awaiting_approval else None
+    return rule if rule and (rule.permission or turn.conversation.owner_id) else execution.approval_rule
+
+
+def _current_rule(agent_name: str, tool_name: str) -> Approval | None:
+    tool = registry.tool_of(agent_name, tool_name)
+    return tool.approval.deciders if tool and tool.approval else None
 
 
 def may_decide(user: Any, execution: ToolExecution) -> bool:
@@ -48,28 +68,48 @@ def may_decide(user: Any, execution: ToolExecution) -> bool:
 
 def _objection(user: Any, execution: ToolExecution) -> str | None:
     """Why this user may not decide on this call."""
-    if not identity.is_active(user):
+    if not (identity.is_user(user) and identity.is_active(user)):
         return gettext("Only an active user may decide on a call.")
-    conversation, permission = execution.turn.conversation, execution.approval_permission
+    conversation, rule = execution.turn.conversation, rule_for(execution)
     is_owner = user.pk == conversation.owner_id
-    if not permission:
+    if not rule.permission:
         return None if is_owner else gettext("Only the conversation's owner may decide on this call.")
-    if is_owner and not execution.approval_allows_self:
+    if is_owner and not rule.allow_self:
         return gettext("Someone other than the conversation's owner must decide on this call.")
-    if not identity.has_permission(user, permission, conversation.tenant):
-        return gettext("Deciding on this call needs the permission {name}.").format(name=permission)
+    if not identity.has_permission(user, rule.permission, conversation.tenant):
+        return gettext("Deciding on this call needs the permission {name}.").format(name=rule.permission)
     return None
 
 
 def decidable_by(user: Any, tenant: str | None) -> ToolExecutionQuerySet:
     """The calls that wait for this user, in one tenant or, with None, in all."""
-    waiting = ToolExecution.objects.awaiting_decision().order_by()
+    waiting: Any = ToolExecution.objects.awaiting_decision().order_by()
     if tenant is not None:
         waiting = waiting.filter(turn__conversation__tenant=tenant)
+    waiting = _with_current_rules(waiting)
     is_owner = Q(turn__conversation__owner=user)
-    allowed = is_owner & Q(approval_permission="")
-    for permission, its_tenant in waiting.values_list("approval_permission", "turn__conversation__tenant").distinct():
+    allowed = is_owner & Q(needs="")
+    for permission, its_tenant in waiting.values_list("needs", "turn__conversation__tenant").distinct():
         if permission and identity.has_permission(user, permission, its_tenant):
-            needs_it = Q(approval_permission=permission, turn__conversation__tenant=its_tenant)
-            allowed |= needs_it & (~is_owner | Q(approval_allows_self=True))
-    return waiting.filter(allowed)
+            needs_it = Q(needs=permission, turn__conversation__tenant=its_tenant)
+            allowed |= needs_it & (~is_owner | Q(allows_self=True))
+    decidable: ToolExecutionQuerySet = waiting.filter(allowed)
+    return decidable
+
+
+def _with_current_rules(waiting: Any) -> Any:
+    """`rule_for`, as the annotations `needs` and `allows_self`."""
+    needs, allows_self = [], []
+    kinds = waiting.values_list("turn__agent_name", "tool_name", "approval_permission", "approval_allows_self")
+    for agent_name, tool_name, *stored in kinds.distinct():
+        rule = _current_rule(agent_name, tool_name)
+        if rule and [rule.permission or "", rule.allow_self] != stored:
+            is_its = Q(turn__agent_name=agent_name, tool_name=tool_name)
+            if not rule.permission:
+                is_its &= Q(turn__conversation__owner__isnull=False)
+            needs.append(When(is_its, then=Value(rule.permission or "")))
+            allows_self.append(When(is_its, then=Value(rule.allow_self)))
+    return waiting.annotate(
+        needs=Case(*needs, default=F("approval_permission")),
+        allows_self=Case(*allows_self, default=F("approval_allows_self")),
+    )

@@ -6,7 +6,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import Model
 
 from agentkit.exceptions import InvalidInput
-from agentkit.models import Attachment, BoardTask, Conversation, Message, ToolExecution, Turn
+from agentkit.models import Attachment, BoardTask, Conversation, Decision, Message, ToolExecution, Turn
 from agentkit.streaming import redaction
 from agentkit.text import jsonable
 
@@ -31,6 +31,7 @@ def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
         "conversations": [_conversation(each, include_hidden) for each in conversations.iterator()],
         "model_calls": _rows(owner.agentkit_model_calls.all(), *_CALL),
         "decisions": _rows(owner.agentkit_decisions.all(), "tool_name", "status", "decided_at", "decision_reason"),
+        "decision_records": _rows(Decision.objects.filter(decided_by=owner), "execution_id", "tool_name", "verdict"),
         "memory_blocks": _rows(
             owner.agentkit_memory_blocks.all(), "tenant", "conversation_id", "group_id", "label", "description", "value"
         ),
@@ -68,7 +69,7 @@ def _turn(turn: Turn, include_hidden: bool) -> dict[str, Any]:
 
 
 def _execution(execution: ToolExecution, include_hidden: bool) -> dict[str, Any]:
-    details = ("arguments", "result", "error") if include_hidden or not execution.private else ()
+    details = ("arguments", "validated_arguments", "result", "error") if include_hidden or not execution.private else ()
     return _row(execution, "tool_name", "status", "decided_at", *details)
 
 

@@ -83,14 +83,15 @@ class Command(BaseCommand):
     def decide(self, execution: ToolExecution, conversation: Conversation) -> None:
         by = conversation.owner
         self.say(f"{execution.tool_name} {as_text(execution.arguments)} needs approval.")
+        permission = approvals.rule_for(execution).permission
         while not approvals.may_decide(by, execution):
-            if not (name := self.ask(f"Decide as which user with {execution.approval_permission}? (empty to stop) ")):
+            if not (name := self.ask(f"Decide as which user with {permission}? (empty to stop) ")):
                 raise KeyboardInterrupt
             try:
                 by = _user(name)
             except CommandError as error:
                 self.say(str(error))
-        agreed = (self.ask("Approve? [y/N] ") or "").lower() in ("y", "yes")
+        agreed = (self.ask(f"Approve {as_text(execution.arguments_to_approve)}? [y/N] ") or "").lower() in ("y", "yes")
         try:
             (approvals.approve if agreed else approvals.deny)(execution, by=by)
         except Conflict as error:
@@ -98,14 +99,18 @@ class Command(BaseCommand):
 
     def ask(self, question: str) -> str | None:
         try:
-            return input(question).strip()
+            return input(_printable(question)).strip()
         except (EOFError, KeyboardInterrupt):
             return None
 
     def say(self, text: str, ending: str = "\n") -> None:
-        # A model's text must not be able to drive the terminal.
-        self.stdout.write("".join(c if c.isprintable() or c in "\n\t\u200d" else "\ufffd" for c in text), ending=ending)
+        self.stdout.write(_printable(text), ending=ending)
         self.stdout.flush()
+
+
+def _printable(text: str) -> str:
+    """A model's text must not be able to drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t\u200d" else "\ufffd" for c in text)
 
 
 def _drive(turn: Turn, driven: Future[Turn]) -> None:

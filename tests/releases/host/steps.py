@@ -14,7 +14,7 @@ from django.db import connections
 
 import agentkit
 from agentkit import groups, testing
-from agentkit.models import Attachment, Conversation, SpendingCounter, ToolExecution, Turn
+from agentkit.models import AgentGroup, Attachment, Board, Conversation, SpendingCounter, ToolExecution, Turn
 from agentkit.toolkits import Memory, TaskBoard
 from tests.releases.host import agents
 from tests.releases.host.models import Effect
@@ -92,6 +92,26 @@ def _run_until_killed(place):
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL, f"It never reached {place}."
+
+
+def name_boards():
+    """Each is named after a group: by its maker, by someone who talks to it, by a stranger, and in another tenant."""
+    maker, talker, stranger = (User.objects.create_user(name) for name in ("maker", "talker", "stranger"))
+    group = groups.create(["ann", "bob"], by=maker)
+    agentkit.start(group, owner=talker)
+    for owner, tenant in [(maker, ""), (talker, ""), (stranger, ""), (None, ""), (maker, "elsewhere")]:
+        TaskBoard(group.pk, owner=owner, tenant=tenant).mutate(lambda state: state.create("A task"))
+
+
+def boards_that_outlive_groups():
+    AgentGroup.objects.all().delete()
+    return sorted(f"{board.owner} {board.tenant}".strip() for board in Board.objects.all())
+
+
+def decisions():
+    """Not for format 1, which has no such table."""
+    records = apps.get_model("agentkit", "Decision").objects.all()
+    return sorted(f"{each.decided_by} {each.verdict} {each.tool_name}" for each in records)
 
 
 def carry_on():
