@@ -27,7 +27,7 @@ class ApprovalsAdmin(PageAdmin):
             return HttpResponseRedirect(request.path)
         waiting = decidable_by(request.user, None).select_related("turn__conversation__owner").order_by("created_at")
         context = {
-            "waiting": [(execution, pretty(execution.arguments_to_approve)) for execution in waiting[:SHOWN]],
+            "waiting": [(each, pretty(each.arguments_to_approve), pretty(each.arguments)) for each in waiting[:SHOWN]],
             "more": waiting[SHOWN:].count(),
         }
         return TemplateResponse(request, "admin/agentkit/approvals.html", self.page_context(request) | context)

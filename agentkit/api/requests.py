@@ -53,6 +53,7 @@ class Approval(Decision):
     arguments = fields.Object(
         required=False, allow_null=True, help_text="If given, they must be the call's own. They can't be edited."
     )
+    validated_arguments = fields.Object(required=False, allow_null=True, help_text="The same.")
 
 
 class WaitQuery(Input):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agentkit.definitions.arguments import refuse_non_finite
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps, find_json, jsonable
 
@@ -27,7 +28,9 @@ class OutputType:
         candidate = max(map(dumps, find_json(text)), key=len, default=None)
         if candidate is None:
             raise ValueError("it holds no JSON")
-        return self._typed.parse(candidate)
+        value = self._typed.parse(candidate)
+        refuse_non_finite(value)
+        return value
 
     def dump(self, value: Any) -> Any:
         return jsonable(self._typed.dump(value))

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.utils.functional import cached_property
 
+from agentkit.definitions.arguments import refuse_non_finite
 from agentkit.definitions.context import ToolContext
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps
@@ -113,7 +114,11 @@ class HintedParameters:
         return hint
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._typed.parse(dumps(arguments)))
+        validated = dict(self._typed.parse(dumps(arguments)))
+        named = self.by_alias(validated)
+        has_other_alias = not arguments.keys() <= named.keys()
+        refuse_non_finite(named if has_other_alias else {name: named[name] for name in arguments})
+        return validated
 
     def by_alias(self, validated: dict[str, Any]) -> dict[str, Any]:
         """Under the names that the model knows them by."""

@@ -8,6 +8,13 @@ from typing import Any
 from agentkit.text import dumps
 
 
+class _Collector:
+    """Validated in place of a value that was left out, to learn which defaults apply to it."""
+
+    def __init__(self) -> None:
+        self.defaults: list[Any] = []
+
+
 def with_defaults(arguments: dict[str, Any], schema: Mapping[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
     """Valid arguments, with what was left out spelt out. The function's own default wins, as it does in a call."""
     filled = _with_those_of_schema(arguments, schema) if '"default"' in dumps(schema) else dict(arguments)
@@ -36,14 +43,24 @@ def _with_those_of_schema(arguments: dict[str, Any], schema: Mapping[str, Any]) 
         if errors or not isinstance(instance, dict) or not instance.keys() >= set(parent.get("required", ())):
             del gaps[earlier:]  # an alternative that this object is not
             return iter(errors)
-        for name, rule in properties.items():
-            is_gap = name not in instance and isinstance(rule, dict) and "default" in rule
-            if is_gap and not list(validator.descend(deepcopy(rule["default"]), rule)):
-                gaps.append((instance, name, rule["default"]))
+        for name in properties:
+            if name not in instance:
+                gaps.extend((instance, name, each) for each in defaults_of(validator, properties[name])[:1])
         return iter(())
 
+    def defaults_of(validator: Any, rule: Any) -> list[Any]:
+        """Its own default first, and then any that it refers to. One that breaks the rule would break the call."""
+        found = [rule["default"]] if isinstance(rule, dict) and "default" in rule else []
+        collector = _Collector()
+        list(validator.descend(collector, rule))
+        return [each for each in found + collector.defaults if not list(validator.descend(deepcopy(each), rule))]
+
+    def note_default(validator: Any, default: Any, instance: Any, parent: Any) -> None:
+        if isinstance(instance, _Collector):
+            instance.defaults.append(default)
+
     filled = deepcopy(arguments)
-    walker = jsonschema.validators.extend(kind, {"properties": note_gaps})  # type: ignore[no-untyped-call]
+    walker = jsonschema.validators.extend(kind, {"properties": note_gaps, "default": note_default})  # type: ignore[no-untyped-call]
     walker(schema, registry=referencing.Registry()).is_valid(filled)
     for instance, name, default in gaps:
         instance.setdefault(name, deepcopy(default))

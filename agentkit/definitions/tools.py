@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
     def normalise(self, complete: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
         """Validated arguments, with their defaults, as data."""
         named = self.parameters.by_alias(complete) if isinstance(self.parameters, HintedParameters) else complete
-        return dict(normalise(named, written))
+        return normalise(named, written)
 
     def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
         if self.approval is None or self.approval.when is None:

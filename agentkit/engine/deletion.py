@@ -17,7 +17,8 @@ def empty_conversation(instance: Conversation, **_: Any) -> None:
         for turn in conversation.turns.unended().filter(absorbed_by=None).order_by("-sequence"):
             turns.cancel(turn)
         ModelCall.objects.filter(turn__conversation=conversation).update(turn=None, snapshot=None, error_detail="")
-        _keep_decisions(conversation)
+        decided = ToolExecution.objects.filter(turn__conversation=conversation).exclude(decided_at=None)
+        Decision.objects.record_missing(list(decided.select_related("turn__conversation")))
         # Django listed the rows to delete before the lock was held, so a worker may have added more.
         conversation.children.all().delete()
         conversation.messages.all().delete()
@@ -26,15 +27,6 @@ def empty_conversation(instance: Conversation, **_: Any) -> None:
         conversation.memory_blocks.all().delete()
         conversation.boards.all().delete()
         GroupState.objects.filter(conversation=conversation).delete()
-
-
-def _keep_decisions(conversation: Conversation) -> None:
-    """Those that an earlier release took during a deploy are only on their executions."""
-    recorded = Decision.objects.filter(conversation_id=conversation.pk).values_list("execution_id", flat=True)
-    decided = ToolExecution.objects.filter(turn__conversation=conversation).exclude(decided_at=None)
-    # A list, since the two tables' ids may not have the same collation.
-    unrecorded = decided.exclude(pk__in=list(recorded)).select_related("turn__conversation")
-    Decision.objects.bulk_create(map(Decision.on, unrecorded))
 
 
 def empty_owner(instance: Any, **_: Any) -> None:

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -6,6 +8,14 @@ from agentkit import ids
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import ExactCharField, IdField
 from agentkit.models.tool_execution import ToolExecution
+
+
+class DecisionQuerySet(RowQuerySet["Decision"]):
+    def record_missing(self, decided: Sequence[ToolExecution]) -> None:
+        """A decision that an earlier release took during a deploy is only on its execution."""
+        on_record = self.filter(conversation_id__in={each.turn.conversation_id for each in decided})
+        known = set(on_record.values_list("execution_id", "created_at"))
+        self.bulk_create(Decision.on(each) for each in decided if (each.pk, each.decided_at) not in known)
 
 
 class Decision(Row):
@@ -35,7 +45,7 @@ class Decision(Row):
         db_constraint=False,  # during a deploy, code that doesn't know this table must still be able to delete a user
     )
 
-    objects = RowQuerySet["Decision"].as_manager()
+    objects = DecisionQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("decision")

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 import agentkit
 from agentkit import Agent, Approval, reasoning, tool
@@ -125,6 +125,10 @@ class Line(BaseModel):
     reference: uuid.UUID = Field(default_factory=uuid.uuid4)
 
 
+class Order(BaseModel):
+    line: Line = Field(default_factory=lambda: Line(price=5))
+
+
 @pytest.mark.parametrize(
     ("hint", "first", "second", "is_repeat"),
     [
@@ -133,6 +137,11 @@ class Line(BaseModel):
         (dict[str, Decimal], {"a": 1, "b": 2}, {"b": "2.0", "a": 1}, True),
         (list[Line], [{"price": 5}], [{"price": "5.00", "howMany": 1}], True),
         (list[Line], [{"price": 5}], [{"price": 5, "howMany": 2}], False),
+        (Line, {"price": 5}, {"price": 5, "retry": True}, True),
+        (Order, {}, {"line": {"price": 5}}, True),
+        (Order, {}, {"line": {"price": 6}}, False),
+        (set[int], [2, 1], [3, 1], False),
+        (Annotated[str, AfterValidator(lambda text: text.split())], "A1 A2", "A1 A3", False),
         (dict[str, int], {"a": 1}, {"a": 1, "b": 2}, False),
         (Annotated[int, Field(alias="what")], 1, 2, False),
         (Annotated[int, Field(alias="what")], 1, "1", True),
@@ -153,11 +162,13 @@ def test_a_repeat_is_known_by_its_normalised_arguments(agent, model, hint, first
     ("function", "rule"),
     [
         (lambda **arguments: lose_the_outcome(), {"default": "EUR"}),
+        (lambda **arguments: lose_the_outcome(), {"$ref": "#/$defs/currency"}),
         (lambda currency="EUR": lose_the_outcome(), {}),
     ],
 )
 def test_a_schema_tools_default_spelt_out_is_the_same_call(agent, model, function, rule):
     schema = {"type": "object", "properties": {"currency": {"type": "string", **rule}}}
+    schema["$defs"] = {"currency": {"default": "EUR"}}
     model.will(call("pay"), call("pay", currency="EUR"), call("pay", currency="USD"))
     agentkit.run(agent(tool(function, name="pay", schema=schema)), "hi")
     assert codes() == ["outcome_unknown", "repeated_call", "outcome_unknown"]

@@ -2,14 +2,14 @@
 
 import uuid
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
 import pytest
 from django.apps import apps
 from django.test import Client
-from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr
 
 import agentkit
 from agentkit import Approval, reasoning, signals, tool
@@ -89,6 +89,7 @@ def test_the_approver_sees_the_default_and_it_runs_though_a_deploy_changes_it(de
         ((Decimal, Decimal("5.10")), (Decimal, Decimal(500)), Decimal("5.10")),
         ((float, 5.0), (Decimal, Decimal(500)), Decimal(5)),
         ((int, 5), (int,), 5),
+        ((dict, {}), (dict, {"goodwill": 500}), {}),
         ((Annotated[int, Field(alias="sum")], 5), (Annotated[int, Field(alias="sum")], 500), 5),
         ((int | None, None), (int | None, 500), None),
         ((date, date(2026, 1, 2)), (date, date(2030, 1, 1)), date(2026, 1, 2)),
@@ -131,7 +132,7 @@ def test_a_validator_that_converts_is_applied_once(deploy, ask, staff, paid):
 
 def test_values_that_have_no_json_form_are_shown_and_run(deploy, ask, staff, paid):
     deploy(Annotated[str, AfterValidator(lambda name: type(staff).objects.get(username=name))])
-    assert approved(ask(amount="staff"), staff).validated_arguments["amount"] == f"desk.Person {staff.pk}"
+    assert approved(ask(amount="staff"), staff).validated_arguments["amount"] == f"<desk.Person {staff.pk}>"
     assert paid == [staff]
 
 
@@ -146,16 +147,103 @@ def renamed(number: str, cents: int = 50_000):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"function": renamed}, {"hint": Annotated[int, AfterValidator(lambda n: n * 100), Field(default=7)]}],
+    ("written", "change"),
+    [({}, {"function": renamed}), ({"amount": 5}, {"hint": Annotated[int, AfterValidator(lambda n: n * 100)]})],
 )
-def test_a_call_that_can_no_longer_run_as_shown_does_not_run(deploy, ask, staff, paid, model, change):
+def test_a_call_that_can_no_longer_run_as_shown_does_not_run(deploy, ask, staff, paid, model, written, change):
     deploy(int, 5)
-    execution = ask()
+    execution = ask(**written)
     deploy(**change)
     assert approved(execution, staff).error["code"] == "approval_outdated"
     assert paid == []
-    assert "Call it again" in model.prompts[-1].results[0]
+    assert "new approval" in model.prompts[-1].results[0]
+
+
+def test_a_validator_that_now_refuses_gives_its_reason(deploy, ask, staff, paid):
+    def not_yet_paid(amount):
+        if paid:
+            raise ValueError("it is already refunded")
+        return amount
+
+    deploy(Annotated[int, AfterValidator(not_yet_paid)])
+    execution = ask(amount=5)
+    paid.append("by hand")
+    assert "already refunded" in approved(execution, staff).error["message"]
+
+
+class Payment(BaseModel):
+    pence: Annotated[int, AfterValidator(lambda pounds: pounds * 100)]
+    key: uuid.UUID = Field(default_factory=uuid.uuid4)
+    token: SecretStr = SecretStr("hunter2")
+    api_key: str = Field(default_factory=lambda: "sk-private", exclude=True)
+
+
+def test_a_fresh_default_is_put_back_without_disturbing_what_is_beside_it(deploy, ask, staff, paid):
+    deploy(list[Payment])
+    (shown,) = approved(ask(amount=[{"pence": 5}]), staff).validated_arguments["amount"]
+    assert shown == {"pence": 500, "key": shown["key"], "token": "<SecretStr>", "api_key": "<str>"}
+    assert paid == [[Payment(pence=5, key=shown["key"])]]
+
+
+@dataclass
+class Stamped:
+    price: int
+    at: datetime | None = None
+
+    def __post_init__(self):
+        self.at = datetime.now()
+
+
+def test_what_validation_makes_up_runs_as_it_was_shown(deploy, ask, staff, paid):
+    deploy(Stamped)
+    shown = approved(ask(amount={"price": 5}), staff).validated_arguments["amount"]
+    assert [each.at for each in paid] == [datetime.fromisoformat(shown["at"])]
+
+
+def test_an_order_that_differs_between_processes_runs_as_it_was_shown(deploy, ask, staff, paid):
+    deploy(Annotated[list[str], AfterValidator(lambda names: sorted(names))])
+    execution = ask(amount=["b", "c", "a"])
+    deploy(list[str])
+    approved(execution, staff)
+    assert paid == [["a", "b", "c"]]
+
+
+def test_a_dictionary_runs_in_the_order_that_was_shown(deploy, ask, staff, paid):
+    deploy(dict[str, int])
+    approved(ask(amount={"supplier": 90, "me": 10}), staff)  # PostgreSQL stores the shorter key first
+    assert [list(each) for each in paid] == [["supplier", "me"]]
+
+
+class Money:
+    def __init__(self, text):
+        self.text = text
+
+
+def test_a_list_of_things_with_no_json_form_is_shown_whole_as_it_was_written(deploy, ask):
+    deploy(Annotated[list[str], AfterValidator(lambda texts: [Money(each) for each in texts[1:]])])
+    assert ask(amount=["4 EUR", "400 EUR"]).validated_arguments["amount"] == ["4 EUR", "400 EUR"]
+
+
+def test_an_unsaved_row_is_shown_as_it_was_written(deploy, ask, staff):
+    deploy(Annotated[dict, AfterValidator(lambda fields: type(staff)(**fields))])
+    assert ask(amount={"is_superuser": True}).validated_arguments["amount"] == {"is_superuser": True}
+
+
+class Node(BaseModel):
+    children: list["Node"] = []
+    parent: Any = None
+
+    def model_post_init(self, context):
+        for child in self.children:
+            child.parent = self
+
+    def __iter__(self):
+        return iter(self.children)
+
+
+def test_a_model_that_links_to_its_parent_and_iterates_in_its_own_way_runs(deploy, ask, staff):
+    deploy(Node)
+    assert approved(ask(amount={"children": [{}]}), staff).status == "completed"
 
 
 def schema_with(amount, **more):
@@ -197,11 +285,13 @@ def test_a_schema_tool_that_needs_no_approval_gets_only_what_the_model_wrote(dep
 @pytest.mark.parametrize(
     ("hint", "amount"),
     [
-        *((float, text) for text in ("NaN", "nan", " NaN ", "-inf", "Infinity", "1e999")),
+        *((float, text) for text in ("NaN", "nan", " NaN ", "-inf", "Infinity", "1e999", "n_an")),
         (float, 10**400),
         (Annotated[Decimal, Field(allow_inf_nan=True)], "NaN"),
         (list[float], [1, "NaN"]),
         (dict[str, float | None], {"a": "NaN"}),
+        (dict[float, int], {"NaN": 1}),
+        (Annotated[float, BeforeValidator(lambda text: text.strip("$"))], "$NaN"),
         (set[float], ["NaN"]),
         (Line, {"price": "NaN"}),
         (list[Fee], [{"price": "NaN"}]),
@@ -233,12 +323,13 @@ def test_a_typed_answer_that_is_not_finite_is_sent_back(agent, model, chat):
 
 
 @pytest.mark.parametrize("arguments", [{"number": "A1", "amount": 40}, {"amount": 40}, {"number": "A1"}, [1], "40"])
-def test_an_approval_with_other_arguments_is_refused(deploy, ask, staff, arguments):
+@pytest.mark.parametrize("name", ["arguments", "validated_arguments"])
+def test_an_approval_with_other_arguments_is_refused(deploy, ask, staff, name, arguments):
     deploy()
     execution = ask(amount=400)
-    response = client_of(staff).post(f"/api/tool-executions/{execution.pk}/approve/", {"arguments": arguments})
+    response = client_of(staff).post(f"/api/tool-executions/{execution.pk}/approve/", {name: arguments})
     assert response.status_code == 400
-    assert "arguments" in response.json()
+    assert name in response.json()
     assert fresh(execution).status == "awaiting_approval"
 
 
@@ -306,9 +397,12 @@ def test_who_may_decide_follows_the_deployed_rule(deploy, ask, owner, staff, pai
     assert paid == [5]
 
 
-def test_a_worker_with_a_stricter_rule_than_the_decider_had_asks_again(deploy, ask, owner, staff, paid):
+@pytest.mark.parametrize("by_a_release", [False, True])
+def test_a_worker_with_a_stricter_rule_than_the_decider_had_asks_again(deploy, ask, owner, staff, paid, by_a_release):
     deploy(int, 5, approval=OWNER)
     execution = agentkit.approve(ask(), by=owner)
+    if by_a_release:
+        Decision.objects.all().delete()
     deploy(int, 500)
     drain()
     assert fresh(execution).status == "awaiting_approval"

@@ -8,7 +8,6 @@ from agentkit.api.base import Operation, View
 from agentkit.api.pagination import OldestFirst
 from agentkit.engine.verbs.approvals import approve, decidable_by, deny
 from agentkit.exceptions import InvalidInput
-from agentkit.models import ToolExecution
 
 
 class Approvals(View):
@@ -33,16 +32,13 @@ class Approve(View):
     def post(self, request: Any, id: str) -> Response:
         execution = self.access.execution(id)
         data = self.valid(requests.Approval, request.data)
-        if data.get("arguments"):
-            self.refuse_edits(data["arguments"], execution)
+        # A client may post back what it was shown. Anything else would be approved, and then not be what runs.
+        shown = responses.ToolExecutionOut(execution, context={"request": request}).data
+        for name in ("arguments", "validated_arguments"):
+            if data.get(name) and data[name] not in (shown["arguments"], shown["validated_arguments"]):
+                message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
+                raise InvalidInput(message.format(name=name), field=name)
         return self.one(responses.ToolExecutionOut, approve(execution, by=request.user, reason=data["reason"]))
-
-    def refuse_edits(self, given: dict[str, Any], execution: ToolExecution) -> None:
-        """A client may post back what it was shown. Anything else would be approved, and then not be what runs."""
-        shown = responses.ToolExecutionOut(execution, context={"request": self.request}).data
-        if given not in (shown["validated_arguments"], shown["arguments"]):
-            message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
-            raise InvalidInput(message.format(name="arguments"), field="arguments")
 
 
 class Deny(View):

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit.definitions.agents import Agent
-from agentkit.definitions.arguments import are_the_same, matches
+from agentkit.definitions.approved import as_shown
+from agentkit.definitions.arguments import are_the_same
 from agentkit.definitions.tools import Tool
 from agentkit.engine.runner.claims import is_crash
 from agentkit.engine.transitions.executions import Result
@@ -61,7 +62,8 @@ def _validate(call: Call, tool: Tool[..., Any]) -> None:
     written, shown = call.execution.arguments, call.execution.validated_arguments
     if shown is not None:
         call.normalised = shown  # even if it can't be run again, it can be recognised
-        call.arguments, call.normalised = _as_shown(tool, written, shown)
+        call.arguments = as_shown(tool, written, shown)
+        call.normalised = tool.normalise(call.arguments, written)
         call.needs_approval = True
         return
     try:
@@ -74,32 +76,6 @@ def _validate(call: Call, tool: Tool[..., Any]) -> None:
     call.needs_approval = tool.needs_approval(complete)
     # What an approver is shown is passed in full, so that it leaves nothing to a default that may change.
     call.arguments = complete if call.needs_approval else validated
-
-
-def _as_shown(
-    tool: Tool[..., Any], written: dict[str, Any], shown: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments that the approver was shown, for the tool as it is now, and their normalised form.
-
-    What the model wrote is validated first, because a validator may change a value again each time that it sees it.
-    """
-    given = written
-    for _ in range(2):
-        try:
-            complete = tool.with_defaults(tool.parameters.validate(given))
-        except ValueError:
-            changed = [name for name in shown if name not in written]  # one of them may have lost its default
-        else:
-            normalised = tool.normalise(complete, given)
-            changed = [name for name in shown if not matches({name: shown[name]}, normalised)]
-            if not changed:
-                return complete, normalised
-        given = written | {name: shown[name] for name in changed}
-    raise ToolError(
-        "The tool did not run. It has changed since approval was asked for, and can no longer take "
-        "the arguments that the approver was shown. Call it again to ask afresh.",
-        code="approval_outdated",
-    )
 
 
 def invalid_arguments(error: ValueError) -> Result:

@@ -66,6 +66,8 @@ def finish(execution: ToolExecution, result: Result) -> Message:
 def request_approval(execution: ToolExecution, approval: Approval, arguments: dict[str, Any] | None) -> None:
     """A call that is asked about again loses its earlier decision, which stays on record."""
     now = execution.turn.conversation.locked_at
+    if execution.decided_at:
+        Decision.objects.record_missing([execution])
     execution.write(
         status=Status.AWAITING_APPROVAL,
         validated_arguments=jsonable(arguments),
