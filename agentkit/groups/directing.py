@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 from django.utils.translation import gettext
 
 from agentkit.blocks import text_block
 from agentkit.definitions import registry
+from agentkit.engine import locks
 from agentkit.engine.runner.work import Work
-from agentkit.engine.transitions import children, turns
+from agentkit.engine.transitions import children, transcript, turns
 from agentkit.engine.turn_context import project_code
 from agentkit.groups.manager import Finish, Manager, Speak, is_built_in
 from agentkit.groups.meeting import Meeting, Speech, render
@@ -64,8 +66,31 @@ def _copy_into_transcript(work: Work, speeches: Sequence[Speech]) -> None:
     copied = {message.engine_metadata.get("speech") for message in work.history}
     for speech in speeches:
         if speech.turn.has_ended and speech.turn.pk not in copied and _words(speech):
-            blocks, metadata = [text_block(_words(speech))], {"speech": speech.turn.pk}
-            work.append(role=Message.Role.ASSISTANT, agent_name=speech.agent, blocks=blocks, metadata=metadata)
+            work.append(**_as_message(speech.turn, _words(speech)))
+
+
+def _copy_as_it_ends(turn: Turn) -> None:
+    """Of several who speak at once, only the last wakes the director. The others' answers should not wait for that."""
+    is_one_of_several = "position" in turn.options and not turn.options["speaks"]
+    if not (turn.parent_turn_id and is_one_of_several and turn.status == Turn.Status.COMPLETED):
+        return
+    # What a terminal tool gave may be a choice, which only the manager can tell.
+    if turn.messages.values_list("role", flat=True).last() == Message.Role.ASSISTANT:
+        parent = locks.relative(turn, turn.parent_turn_id)
+        transcript.append(parent.conversation, turn=parent, **_as_message(turn, turn.output_text))
+
+
+# A worker that completes a speech has built its speaker, and so has imported this.
+turns.on_end.append(_copy_as_it_ends)
+
+
+def _as_message(speech: Turn, words: str) -> dict[str, Any]:
+    return {
+        "role": Message.Role.ASSISTANT,
+        "agent_name": speech.agent_name,
+        "blocks": [text_block(words)],
+        "metadata": {"speech": speech.pk},
+    }
 
 
 def _give_the_floor(work: Work, meeting: Meeting, speak: Speak, position: int, *, is_alone: bool) -> Turn:

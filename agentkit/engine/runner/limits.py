@@ -1,5 +1,6 @@
 """What must hold before a model is called: the turn's budget, and the project's spending caps."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -10,7 +11,8 @@ from agentkit.blocks import size_of
 from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import children, spending
 from agentkit.exceptions import LimitExceeded
-from agentkit.models import Turn
+from agentkit.models import ModelCall, Turn
+from agentkit.models.model_call import Totals
 from agentkit.providers import Request
 from agentkit.text import dumps
 
@@ -21,17 +23,26 @@ def check_budget(work: Work, model: str) -> None:
         message = gettext("The turn used up its {steps} steps.")
         raise LimitExceeded(message.format(steps=budget.steps), code="budget_steps")
     for limit in children.shared_limits(work.turn, budget):
-        holder = work.turn if limit["turn"] == work.turn.pk else Turn.objects.get(pk=limit["turn"])
-        totals = holder.totals()
-        tokens = totals["usage"]["input_tokens"] + totals["usage"]["output_tokens"]
+        levels = list(_totals_by_level(limit["turn"]))
+        tokens = sum(level["usage"]["input_tokens"] + level["usage"]["output_tokens"] for level in levels)
         if limit["tokens"] is not None and tokens >= limit["tokens"]:
             message = gettext("The turn used up its {tokens} tokens.")
             raise LimitExceeded(message.format(tokens=limit["tokens"]), code="budget_tokens")
         if limit["cost"] is not None:
             spending.most_for(model, 1, 1)  # refuses a model with no price
-            if totals["known_cost"] >= Decimal(limit["cost"]):
+            if sum(level["known_cost"] for level in levels) >= Decimal(limit["cost"]):
                 message = gettext("The turn used up its ${cost}.")
                 raise LimitExceeded(message.format(cost=limit["cost"]), code="budget_cost")
+
+
+def _totals_by_level(turn_id: str) -> Iterator[Totals]:
+    """A turn's, then its children's, and so on. `Turn.totals` would have each of many children fetch all their ids."""
+    path = "pk"
+    while True:
+        yield ModelCall.objects.filter(**{f"turn__{path}": turn_id}).totals()
+        if not Turn.objects.filter(has_children=True, **{path: turn_id}).exists():
+            return
+        path = f"parent_turn__{path}"
 
 
 def reserve(work: Work, model: str, request: Request) -> tuple[dict[str, Any] | None, Request]:

@@ -191,10 +191,17 @@ def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any
 
 
 def _report(child: Turn, parent: Turn) -> None:
+    """Only the last child that a parent waits for wakes it. Each waking costs a claim, which reads all its rows."""
     if child.parent_tool_execution_id:
-        for execution in parent.tool_executions.open().filter(pk=child.parent_tool_execution_id):
+        delegated = parent.tool_executions.open().filter(effect="delegated")
+        for execution in delegated.filter(pk=child.parent_tool_execution_id):
             executions.finish(execution, executions.result_of(child))
-    wake(parent)
+        can_go_on = not delegated.exists()
+    else:
+        # A nested run may outlive the tool that began it, and must not cut short its parent's wait for a time.
+        can_go_on = parent.status == Status.WAITING and not parent.wake_at and not parent.children.unended().exists()
+    if can_go_on:
+        wake(parent)
 
 
 def _absorbed(turn: Turn) -> list[Turn]:
