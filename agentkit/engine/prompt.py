@@ -1,7 +1,8 @@
 """From rows to a prompt. The same rows always give the same prompt, and more rows only extend it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,9 +10,11 @@ from django.db.models import Q, QuerySet
 
 from agentkit.blocks import Block, calls_of, text_block
 from agentkit.engine import summaries
+from agentkit.engine.turn_context import project_code
 from agentkit.models import Attachment, Message, ModelCall, Snapshot, Turn
 from agentkit.models.prepared import Prepared
 from agentkit.providers import PromptMessage, Request, json_actions
+from agentkit.sql import pools
 from agentkit.text import dumps
 
 
@@ -124,16 +127,35 @@ def replay(call: ModelCall) -> Request | None:
     return json_actions.render_request(request) if call.snapshot.tool_calling == "json" else request
 
 
-def with_files(prompt: Iterable[PromptMessage]) -> list[PromptMessage]:
+def with_files(prompt: Sequence[PromptMessage], turn: Turn, files: dict[str, bytes | None]) -> list[PromptMessage]:
+    """The prompt with its files' bytes. `files` keeps what has been read, and None for a file that has gone."""
+
     def load(block: Block) -> Block:
         if block["type"] != "file":
             return block
-        try:
-            return {**block, "data": Attachment.objects.get(pk=block["id"]).read()}
-        except (Attachment.DoesNotExist, FileNotFoundError):
+        if (data := files[block["id"]]) is None:
             return text_block(f"[The file {dumps(block['name'])} is no longer available.]")
+        return {**block, "data": data}
 
-    return [replace(m, blocks=list(map(load, m.blocks))) if m.role == "user" and _has_files(m) else m for m in prompt]
+    holders = {index: m for index, m in enumerate(prompt) if m.role == "user" and _has_files(m)}
+    wanted = {block["id"] for m in holders.values() for block in m.blocks if block["type"] == "file"}
+    if unread := wanted - files.keys():
+        files.update(_read_files(unread, turn))
+    loaded = list(prompt)
+    for index, message in holders.items():
+        loaded[index] = replace(message, blocks=list(map(load, message.blocks)))
+    return loaded
+
+
+def _read_files(ids: set[str], turn: Turn) -> dict[str, bytes | None]:
+    found: dict[str, bytes | None] = dict.fromkeys(ids)
+    attachments = Attachment.objects.in_bulk(ids)
+    pools.release()  # storage may be slow
+    with project_code(turn):  # it may be a tenant's own
+        for attachment in attachments.values():
+            with suppress(FileNotFoundError):
+                found[attachment.pk] = attachment.read()
+    return found
 
 
 def _has_files(message: PromptMessage) -> bool:

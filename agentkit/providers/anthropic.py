@@ -5,6 +5,7 @@ from typing import Any
 
 from agentkit.blocks import Block, text_block
 from agentkit.providers import history
+from agentkit.providers.body import placeholder
 from agentkit.providers.protocol import Protocol
 from agentkit.providers.types import Finish, PromptMessage, Request, Usage, token_count
 
@@ -126,7 +127,7 @@ def _render_block(block: Block) -> dict[str, Any]:
         result = {"tool_use_id": block["id"], "content": block["text"], "is_error": block["is_error"]}
         return {"type": "tool_result", **result}
     if block["type"] == "file":
-        source = {"type": "base64", "media_type": block["media_type"], "data": history.encoded(block)}
+        source = {"type": "base64", "media_type": block["media_type"], "data": placeholder(block)}
         return {"type": "image" if block["media_type"].startswith("image/") else "document", "source": source}
     return dict(history.state_of(block))
 

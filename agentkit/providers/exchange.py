@@ -11,16 +11,16 @@ from functools import lru_cache
 from typing import Any
 
 import httpx
-from pydantic_core import to_json
 
 from agentkit.blocks import calls_of
 from agentkit.conf import settings
 from agentkit.exceptions import ModelError
 from agentkit.providers import errors, pool, sse
+from agentkit.providers.body import Body
 from agentkit.providers.catalog import protocol_class
 from agentkit.providers.protocol import Channel, InProcess
 from agentkit.providers.types import Provider, Reply, Request
-from agentkit.text import clean, dumps, jsonable
+from agentkit.text import clean, jsonable
 
 CONNECT_TIMEOUT = 10
 _HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "agentkit"}
@@ -54,10 +54,12 @@ class Exchange:
             if isinstance(self._protocol, InProcess):
                 self._protocol.respond(request)
             else:
-                with pool.borrow(self._provider.base_url) as line:
+                body = Body(self._protocol.render_request(request), request.messages)
+                del request  # httpx's errors form cycles, which would keep this frame's files in memory
+                with pool.borrow(self._provider.base_url) as line, closing(body):
                     self._hold(line)
                     try:
-                        self._post(line, request, seconds)
+                        self._post(line, body, seconds)
                     finally:
                         self._hold(None)
         except (httpx.HTTPError, httpx.InvalidURL, ModelError) as error:
@@ -79,13 +81,13 @@ class Exchange:
             if line and self._aborted:
                 line.cut()
 
-    def _post(self, line: pool.Line, request: Request, seconds: float) -> None:
+    def _post(self, line: pool.Line, body: Body, seconds: float) -> None:
         patience = max(min(self._provider.timeout, seconds), 0.001)
         deadline = time.monotonic() + seconds
         url = _url(self._provider.base_url, self._protocol.path)
         layers = (_HEADERS, self._protocol.render_headers(), _sign_in(url), self._provider.headers)
         headers = {name.lower(): value for layer in layers for name, value in layer.items()}
-        body = _encoded(self._protocol.render_request(request))
+        headers["content-length"] = str(body.size)  # or it would be chunked, which some servers refuse
         timeout = httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience))
         with closing(line.post(url, headers, body, timeout)) as response:
             chunks = _limited(response.iter_bytes(), deadline)
@@ -164,14 +166,6 @@ def _sign_in(url: httpx.URL) -> dict[str, str]:
     if not url.userinfo:
         return {}
     return {"Authorization": f"Basic {base64.b64encode(f'{url.username}:{url.password}'.encode()).decode()}"}
-
-
-def _encoded(body: dict[str, Any]) -> bytes:
-    """The whole history is encoded again for each request, and this is several times faster than `json`."""
-    try:
-        return to_json(body)
-    except ValueError:  # a lone surrogate
-        return dumps(body).encode("utf-8", "replace")
 
 
 def _limited(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:

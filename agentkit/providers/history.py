@@ -1,6 +1,5 @@
 """What every protocol does to history before it renders it, so that any provider accepts any other's."""
 
-import base64
 import hashlib
 import json
 import re
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from agentkit.blocks import Block, File, ToolCall, ToolResult, calls_of, text_block, text_of
+from agentkit.providers.body import placeholder
 from agentkit.providers.types import PromptMessage, Provider
 from agentkit.text import dumps, parse_object
 
@@ -98,9 +98,5 @@ def only_text(message: PromptMessage) -> str | None:
     return None if any(block["type"] == "file" for block in message.blocks) else text_of(message.blocks)
 
 
-def encoded(file: File) -> str:
-    return base64.b64encode(file["data"]).decode()
-
-
 def data_url(file: File) -> str:
-    return f"data:{file['media_type']};base64,{encoded(file)}"
+    return f"data:{file['media_type']};base64,{placeholder(file)}"

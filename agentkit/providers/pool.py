@@ -10,7 +10,7 @@ import socket
 import ssl
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -28,7 +28,9 @@ class Line:
         self.was_cut = False
         self._socket: socket.socket | None = None
 
-    def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes, timeout: httpx.Timeout) -> httpx.Response:
+    def post(
+        self, url: httpx.URL, headers: Mapping[str, str], body: Iterable[bytes], timeout: httpx.Timeout
+    ) -> httpx.Response:
         """The body is left to be read, and the caller closes the response."""
         extensions = {"timeout": timeout.as_dict(), "trace": self._trace}
         request = httpx.Request("POST", url, headers=headers, content=body, extensions=extensions)

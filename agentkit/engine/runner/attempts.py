@@ -71,17 +71,18 @@ class Attempt:
             raise
 
     def _send(self) -> None:
-        claim = self.work.claim
-        request = replace(self.request, messages=db.persist(lambda: prompt.with_files(self.request.messages)))
+        work, claim = self.work, self.work.claim
+        messages = db.persist(partial(prompt.with_files, self.request.messages, work.turn, work.files))
         exchange = Exchange(get_provider(self.model.partition(":")[0]), self._emit)
         self.reply = exchange.reply
         pools.release()
         claim.on_end = exchange.abort
         try:
             with self.draft:
-                exchange.perform(request, seconds=claim.seconds_left)
+                exchange.perform(replace(self.request, messages=messages), seconds=claim.seconds_left)
         finally:
             claim.on_end = None
+            del messages  # a failure's traceback keeps this frame until the garbage collector comes
 
     def _describe(self, span: tracing.Span) -> None:
         reply, usage = self.reply, self.reply.usage
