@@ -38,6 +38,16 @@ def history_of(turn: Turn, through: int = 2**31 - 1) -> list[Message]:
     return history
 
 
+def after_summary(history: Sequence[Message], turn: Turn) -> list[Message]:
+    """What `history_of` would now read, for a history whose last message is a new summary."""
+    summary, before = history[-1], history[:-1]
+    left = summaries.left_by(summary, before, turn)
+    # What is left of an earlier turn may no longer include an answer.
+    if any(m.turn_id not in (None, turn.pk) for m in summaries.covered(before, summary.metadata["covers"])):
+        _withhold_rejected(left, turn)
+    return left
+
+
 def _withhold_rejected(history: Sequence[Message], turn: Turn) -> None:
     """An input that the provider refused outright would fail every later turn too. These copies are never stored."""
     answered = {message.turn_id for message in history if message.role == Message.Role.ASSISTANT} | {turn.pk, None}

@@ -2,9 +2,14 @@
 
 A summary covers the messages up to a sequence. It leaves out two kinds: the request of whichever turn is
 reading it, and messages that were added beside its own turn, which that turn never saw.
+
+A long history needs one summary after another, so each should look at little more than the messages that it covers.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice, takewhile
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import Q
@@ -33,38 +38,71 @@ def uncovered(summary: Message, turn: Turn) -> Q:
     return Q(pk=summary.pk) | (rest & ~Q(kind=Message.Kind.SUMMARY))
 
 
+def left_by(summary: Message, history: Sequence[Message], turn: Turn) -> list[Message]:
+    """`uncovered`, for a history that has already been read, and a summary that is to follow it."""
+    _, messages = _apart(history)
+    cut, context = _count_through(messages, summary.metadata["covers"]), summary.metadata["context"]
+    spared = [m for m in messages[:cut] if _is_request(m, turn) or (m.turn_id is None and m.sequence > context)]
+    return [*spared, *messages[cut:], summary]
+
+
 def plan(history: Sequence[Message], turn: Turn, window: int) -> dict[str, int] | None:
     """How far the next summary should reach, and how much of each message it may read. None if nothing can go."""
     room = window * BYTES_A_TOKEN
     limit = int(room * READ / 4)
-    messages = [message for message in history if message.kind != Message.Kind.SUMMARY]
-    left, read, covers = sum(message.size for message in messages), 0, None
-    for message, following in zip(messages, [*messages[1:], None], strict=True):
-        left, read = left - message.size, read + min(message.size, limit)
-        is_request = message.turn_id == turn.pk and message.role == Message.Role.USER and not message.internal
-        if is_request or _parts_a_call(messages, message, following):
+    earlier, messages = _apart(history)
+    enough = len(messages) - _count_last_within(messages, room * KEPT)
+    read, covers = 0, None
+    for count, (message, parts_a_call) in enumerate(zip(messages, _cuts_that_part_a_call(messages), strict=True), 1):
+        read += min(message.size, limit)
+        if parts_a_call or _is_request(message, turn):
             continue
         if covers is not None and read > room * READ:
             break
         covers = message.sequence
-        if left <= room * KEPT:
+        if count >= enough:
             break
     if covers is None:
         return None
-    earlier = [message.metadata["covers"] for message in history if message.kind == Message.Kind.SUMMARY]
-    return {"covers": max([covers, *earlier]), "limit": limit}
-
-
-def _parts_a_call(messages: Sequence[Message], message: Message, following: Message | None) -> bool:
-    """Whether a cut after this message would fall between a call and one of its results."""
-    if following is not None and following.turn_id is None:  # added beside a turn: what comes after it decides
-        following = next((m for m in messages if m.sequence > message.sequence and m.turn_id), None)
-    return following is not None and following.kind == Message.Kind.TOOL_RESULT
+    return {"covers": max([covers, *(summary.metadata["covers"] for summary in earlier)]), "limit": limit}
 
 
 def covered(history: Sequence[Message], covers: int) -> list[Message]:
-    earlier = [message for message in history if message.kind == Message.Kind.SUMMARY]
-    return earlier + [m for m in history if m.sequence <= covers and m.kind != Message.Kind.SUMMARY]
+    earlier, messages = _apart(history)
+    return earlier + messages[: _count_through(messages, covers)]
+
+
+def _apart(history: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """A history's summary, if it has one, and its other messages. One that was just made is found at once."""
+    messages = list(history)
+    for index in reversed(range(len(messages))):
+        if messages[index].kind == Message.Kind.SUMMARY:
+            return [messages.pop(index)], messages
+    return [], messages
+
+
+def _count_through(messages: Sequence[Message], sequence: int) -> int:
+    return bisect_right(messages, sequence, key=attrgetter("sequence"))
+
+
+def _count_last_within(messages: Sequence[Message], size: float) -> int:
+    totals = accumulate(message.size for message in reversed(messages))
+    return len(list(takewhile(lambda total: total <= size, totals)))
+
+
+def _is_request(message: Message, turn: Turn) -> bool:
+    return message.turn_id == turn.pk and message.role == Message.Role.USER and not message.internal
+
+
+def _cuts_that_part_a_call(messages: Sequence[Message]) -> Iterator[bool]:
+    """For each message, whether a cut after it would fall between a call and one of its results."""
+    later = islice((message for message in messages if message.turn_id), 1, None)
+    is_before_result = False
+    for message in messages:
+        if message.turn_id:  # one that was added beside a turn changes nothing
+            following = next(later, None)
+            is_before_result = following is not None and following.kind == Message.Kind.TOOL_RESULT
+        yield is_before_result
 
 
 def request_for(history: Sequence[Message], covers: int, limit: int) -> dict[str, Any]:

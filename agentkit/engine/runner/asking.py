@@ -100,7 +100,7 @@ def _read_summary(work: Work, covers: int, reply: Reply) -> Outcome:
             # It may repeat anything that it stands for.
             internal=any(m.internal or (m.tool_execution and m.tool_execution.private) for m in sources),
         )
-        work.history = prompt.history_of(turn)
+        work.history = prompt.after_summary(work.history, turn)
         turns.note_progress(turn, model_retries=0)
 
     return record
