@@ -7,8 +7,9 @@ from django.db import connection, transaction
 import agentkit
 from agentkit import Budget, tool
 from agentkit.definitions import registry
-from agentkit.models import Turn
+from agentkit.models import Conversation, Turn
 from agentkit.tasks import advance_turn, sweep_stale_turns
+from tests.engine.counting import database_work
 from tests.support.helpers import (
     Crash,
     age,
@@ -183,3 +184,19 @@ def test_a_worker_that_is_behind_waits_for_the_deploy_but_not_for_ever(agent, mo
     else:
         assert (turn.error["code"], "Restart the workers" in turn.error_detail) == (f"unknown_{kind}", True)
     assert_sound()
+
+
+@pytest.mark.slow
+def test_a_sweep_does_the_same_work_for_each_turn_however_many_there_are():
+    def cost_of(count):
+        Conversation.objects.all().delete()
+        for _ in range(count):
+            agentkit.send(agentkit.start("bot"), "hi")
+        age()
+        with database_work() as cost:
+            assert list(sweep_stale_turns().values()) == ["resent"] * count
+        return cost
+
+    small, large = cost_of(10), cost_of(100)
+    assert large.queries <= 10 * small.queries
+    assert large.rows <= 10 * small.rows

@@ -1,8 +1,11 @@
 """Reading what a tool returned. No more of it is fetched or copied than can be stored."""
 
+import codecs
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, MappingView
+from collections.abc import Generator, Iterable, Iterator, Mapping, MappingView
+from contextlib import closing
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from typing import Any
 
 from django.db.models import QuerySet
@@ -21,6 +24,10 @@ def read(value: object) -> Any:
     return data if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]} [cut]"
 
 
+def _least_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text) // 2  # `clean` may join surrogates in pairs
+
+
 class _Start:
     """Copies a value until the room is used up. It never counts too much, so what it cuts would not have fitted."""
 
@@ -28,12 +35,15 @@ class _Start:
         self.room = LONGEST_RESULT
 
     def of(self, value: Any) -> Any:
-        if type(value) is str:
-            value = value[: 2 * max(self.room, 0) + 2]  # twice, since `clean` may join surrogates in pairs
-            self.room -= len(value) if value.isascii() else len(value) // 2
-            return value
+        if isinstance(value, str) and not isinstance(value, Enum):
+            start = value[: 2 * max(self.room, 0) + 2]
+            self.room -= _least_length(start)
+            return start
+        if isinstance(value, bytes | bytearray):
+            most = 8 * max(self.room, 0) + 8  # at four bytes a character, as many as are kept of a text
+            return self.of(codecs.getincrementaldecoder("utf-8")().decode(value[:most], final=len(value) <= most))
         if value is None or type(value) in (bool, int, float):
-            self.room -= 1
+            self.room -= len(repr(value))
             return value
         if isinstance(value, QuerySet):
             return self._rows(value)
@@ -41,6 +51,9 @@ class _Start:
             return self._entries(value.items())
         if is_dataclass(value) and not isinstance(value, type) and not hasattr(value, "__pydantic_serializer__"):
             return self._entries((field.name, getattr(value, field.name)) for field in fields(value))
+        if isinstance(value, Generator):
+            with closing(value):  # so that its cleanup runs now, in the turn's context
+                return self._items(value)
         if isinstance(value, list | tuple | set | frozenset | deque | range | MappingView | Iterator):
             return self._items(value)  # type: ignore[arg-type]
         return self.of(jsonable(value))
@@ -57,7 +70,10 @@ class _Start:
     def _entries(self, entries: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
         kept = {}
         for key, item in entries:
-            self.room -= 4 + (len(key) // 2 if isinstance(key, str) else 0)
+            self.room -= 4
+            if type(key) is str:
+                key = key[: 2 * LONGEST_RESULT]  # cut any shorter, it might equal an earlier one
+                self.room -= _least_length(key)
             kept[key] = self.of(item)
             if self.room < 0:
                 break
