@@ -68,6 +68,7 @@ def test_an_endless_generator_is_cut_and_closed(stored):
     assert seen.is_closed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape", [lambda rows: rows.values("key"), lambda rows: {"keys": rows.values_list("key", flat=True)[5:]}]
 )
@@ -79,6 +80,7 @@ def test_little_more_of_a_queryset_is_fetched_than_can_be_stored(stored, shape):
     assert cost.rows < 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, results.FIRST_PAGE, results.FIRST_PAGE + 1])
 def test_a_queryset_that_fits_is_stored_whole(stored, count):
     Effect.objects.bulk_create([Effect(key="k")] * count)

@@ -30,6 +30,7 @@ def test_planning_a_summary_of_added_messages_is_linear():
     assert lines(1000) <= 12 * lines(100)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from([(None, "text"), ("a", "tool_call"), ("a", "tool_result")])), st.integers(1, 300))
 def test_no_plan_parts_a_call_from_its_result_whatever_was_added_between_them(rest, window):
@@ -57,6 +58,7 @@ def test_a_turn_costs_in_proportion_to_its_history_however_many_summaries_it_nee
     assert lines <= 12 * few_lines
 
 
+@pytest.mark.slow
 def test_what_a_worker_sends_after_each_summary_is_what_the_rows_give(agent, model, chat):
     @tool
     def big(ctx: ToolContext):

@@ -41,17 +41,11 @@ def cost_of(model, count, arrange):
     return cost
 
 
-@pytest.mark.parametrize(
-    ("few", "order", "tokens"),
-    [
-        (2, "as asked", None),
-        pytest.param(10, "last first", None, marks=pytest.mark.slow),
-        pytest.param(10, "shuffled", 10**6, marks=pytest.mark.slow),
-    ],
-)
-def test_ten_times_the_children_take_at_most_twelve_times_the_queries_and_rows(agent, model, few, order, tokens):
+@pytest.mark.slow
+@pytest.mark.parametrize(("order", "tokens"), [("as asked", None), ("last first", None), ("shuffled", 10**6)])
+def test_ten_times_the_children_take_at_most_twelve_times_the_queries_and_rows(agent, model, order, tokens):
     agent(instructions="boss", sub_agents=[helper()], budget=Budget(tokens=tokens))
-    small, large = (cost_of(model, count, ORDERS[order]) for count in (few, 10 * few))
+    small, large = (cost_of(model, count, ORDERS[order]) for count in (10, 100))
     assert large.queries <= 12 * small.queries
     assert large.rows <= 12 * small.rows
 
@@ -66,6 +60,7 @@ def test_children_that_end_at_the_same_moment_wake_their_parent_once(agent, mode
     assert wakings(turn) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [agentkit.cancel, lambda child: child.conversation.delete()])
 def test_a_last_child_that_is_cancelled_or_deleted_wakes_its_parent(agent, model, chat, end):
     agent(instructions="boss", sub_agents=[helper()])
@@ -90,6 +85,7 @@ def approval_between(agent, model, chat):
     return turn
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ended_before", [0, 1, 2])
 @pytest.mark.parametrize("is_eager", [True, False])
 def test_an_approval_between_delegations_may_come_at_any_point(approval_between, owner, ended_before, is_eager):
@@ -106,6 +102,7 @@ def test_an_approval_between_delegations_may_come_at_any_point(approval_between,
     assert_sound()
 
 
+@pytest.mark.slow
 def test_an_approval_behind_children_still_expires(approval_between):
     turn = approval_between
     drain()
@@ -117,6 +114,7 @@ def test_an_approval_behind_children_still_expires(approval_between):
     assert statuses(turn) == ["completed", "completed", "denied", "completed"]
 
 
+@pytest.mark.slow
 def test_a_last_child_that_the_sweep_gives_up_on_wakes_its_parent(agent, model, chat):
     agent(instructions="boss", sub_agents=[helper()])
     by_instructions(model, boss=[tasks(2), "All done."], helper=["Helped."])
@@ -129,6 +127,7 @@ def test_a_last_child_that_the_sweep_gives_up_on_wakes_its_parent(agent, model, 
     assert fresh(turn).output_text == "All done."
 
 
+@pytest.mark.slow
 def test_the_tokens_of_grandchildren_count_against_the_root(agent, model):
     middle = helper(name="middle", sub_agents=[helper(tool(lambda: 1, name="one"))])
     by_instructions(model, boss=[call("middle", task="A")], middle=tasks(1), helper=[call("one")])

@@ -30,6 +30,7 @@ def any_context(request, configure):
         configure(TURN_CONTEXT=f"{__name__}.in_a_transaction")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["check", "when", "argument", "output", "instructions"])
 def test_a_soft_time_limit_in_the_projects_code_is_a_crash(any_context, agent, model, chat, place):
     strikes = [SoftTimeLimitExceeded()]
@@ -106,6 +107,7 @@ def test_an_atomic_tools_commit_hook_that_raises_loses_no_signal(any_context, ag
     assert Effect.objects.count() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effect", ["external", "read"])
 def test_another_tools_commit_hook_that_raises_loses_no_signal(any_context, agent, model, heard, effect):
     model.will(call("pay"))
@@ -136,6 +138,7 @@ UNREADABLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", UNREADABLE)
 def test_a_payment_whose_lazy_result_raises_is_not_repeated(any_context, agent, model, what):
     payments = []

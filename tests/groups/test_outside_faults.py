@@ -48,6 +48,7 @@ def breaking(monkeypatch):
     return agentkit.start(groups.create(["ann"], manager_config={"manager_type": "breaking"})), errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "kind"),
     [("constructor", KeyError), ("constructor", DataError), ("toolkit_for", KeyError), ("next", KeyError)],
@@ -77,9 +78,8 @@ def test_a_constructor_that_starts_to_raise_while_a_speech_is_queued_fails_both_
     assert_sound()
 
 
-@pytest.mark.parametrize(
-    "kind", [kind if kind == "round_robin" else pytest.param(kind, marks=pytest.mark.slow) for kind in STORIES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", STORIES)
 def test_metadata_changes_nothing_that_a_group_does(cast, kind):
     config, parts, _ = STORIES[kind]
     cast.update(parts)
@@ -105,6 +105,7 @@ def test_metadata_cannot_pass_for_a_speech_that_is_about_to_be_recorded():
     assert said(chat)[-1] == "ann: ann here"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metadata", [ODD_VALUES, LIKELY_VALUES], ids=["odd", "likely"])
 @pytest.mark.parametrize("tool_calling", ["native", "json"])
 def test_metadata_from_any_verb_or_route_changes_no_prompt(agent, model, api, metadata, tool_calling):

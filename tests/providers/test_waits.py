@@ -12,6 +12,8 @@ from agentkit.tasks import advance_turn
 from tests.support.helpers import age, drain, fresh, in_thread, queued, sweep
 from tests.support.provider import Raw, call
 
+pytestmark = pytest.mark.slow
+
 OK = b"HTTP/1.1 200 OK\r\n"
 # What it sends at once, and what it then sends again and again.
 TRICKLES = {
@@ -23,9 +25,7 @@ TRICKLES = {
 }
 
 
-@pytest.mark.parametrize(
-    "what", [name if name == "a header" else pytest.param(name, marks=pytest.mark.slow) for name in TRICKLES]
-)
+@pytest.mark.parametrize("what", TRICKLES)
 def test_a_provider_that_trickles_is_cut_at_the_budget(agent, configure, what):
     start, drop = TRICKLES[what]
 
