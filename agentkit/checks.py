@@ -1,11 +1,13 @@
 """System checks. docs/settings.md lists them by id."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from celery import current_app
+from django.apps import AppConfig, apps
 from django.conf import settings as django_settings
+from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Warning, register
 from django.core.files.storage import storages
 from django.utils.module_loading import import_string
@@ -24,7 +26,7 @@ _HOOKS = ("TENANT_RESOLVER", "PERMISSION_CHECKER", "TURN_CONTEXT")
 @register("agentkit")
 def check(**_: Any) -> list[CheckMessage]:
     # The later checks read the settings, so they wait until those are sound.
-    return list(_shapes()) or [*_entries(), *_models(), *_timing(), *_broker(), *_sqlite()]
+    return list(_shapes()) or [*_entries(), *_models(), *_timing(), *_broker(), *_sqlite(), *_schemas()]
 
 
 def _shapes() -> Iterator[CheckMessage]:
@@ -129,3 +131,33 @@ def _sqlite() -> Iterator[CheckMessage]:
             '"init_command": "PRAGMA journal_mode=WAL"}.',
             id="agentkit.W002",
         )
+
+
+def _schemas() -> Iterator[CheckMessage]:
+    user: Any = get_user_model()._meta.concrete_model
+    reasons = {
+        user._meta.app_config: "It holds the user model, and agentkit knows an owner only by id. Exporting or deleting "
+        "one tenant's user would reach the conversations of other tenants' users of the same id.",
+        apps.get_app_config("agentkit"): "Workers and the sweep look for turns in one schema, the public one, so turns "
+        "stored in a tenant's would never run.",
+    }
+    for setting, names in _tenants_apps().items():
+        for app, reason in reasons.items():
+            if _is_listed(app, names):
+                hint = f"{reason} List it only among the shared apps."
+                yield Error(f"{app.name!r} can't be in {setting}.", hint, id="agentkit.E007")
+
+
+def _tenants_apps() -> dict[str, Sequence[str]]:
+    """The apps whose tables django-tenants puts in each tenant's schema, by the setting that lists them."""
+    if not hasattr(django_settings, "TENANT_MODEL"):
+        return {}
+    if not getattr(django_settings, "HAS_MULTI_TYPE_TENANTS", False):
+        return {"TENANT_APPS": getattr(django_settings, "TENANT_APPS", ())}
+    public = getattr(django_settings, "PUBLIC_SCHEMA_NAME", "public")
+    types = getattr(django_settings, "TENANT_TYPES", {})
+    return {f'TENANT_TYPES["{name}"]["APPS"]': each.get("APPS", ()) for name, each in types.items() if name != public}
+
+
+def _is_listed(app: AppConfig, names: Sequence[str]) -> bool:
+    return app.name in names or f"{type(app).__module__}.{type(app).__name__}" in names

@@ -51,3 +51,32 @@ def test_celery_with_no_broker_is_warned_of(settings, monkeypatch):
 def test_sqlite_options_that_will_lock_are_warned_of(monkeypatch):
     monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
     assert "IMMEDIATE" in found()["agentkit.W002"]
+
+
+@pytest.mark.parametrize(
+    ("app", "reason"),
+    [
+        ("tests.project.desk", "other tenants' users of the same id"),
+        ("agentkit", "in one schema"),
+        ("agentkit.apps.AgentkitConfig", "in one schema"),
+    ],
+)
+def test_users_or_agentkit_in_each_tenants_schema_are_refused(settings, app, reason):
+    settings.TENANT_MODEL = "customers.Customer"
+    settings.TENANT_APPS = ["django.contrib.auth"]  # the user model is not this app's
+    assert found() == {}
+
+    settings.TENANT_APPS = [app]
+    assert reason in found()["agentkit.E007"]
+
+
+def test_users_in_the_schemas_of_one_type_of_tenant_are_refused(settings):
+    settings.TENANT_MODEL = "customers.Customer"
+    settings.HAS_MULTI_TYPE_TENANTS = True
+    settings.PUBLIC_SCHEMA_NAME = "shared"
+    shared = {"shared": {"APPS": ["agentkit", "tests.project.desk"]}}
+    settings.TENANT_TYPES = {**shared, "shop": {"APPS": []}}
+    assert found() == {}
+
+    settings.TENANT_TYPES = {**shared, "shop": {"APPS": ["tests.project.desk"]}}
+    assert 'TENANT_TYPES["shop"]["APPS"]' in found()["agentkit.E007"]
