@@ -6,7 +6,7 @@ engine never commits inside the project's transaction, and no connection is held
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import copy
@@ -119,16 +119,31 @@ def touches_connections() -> bool:
 
 
 @contextmanager
-def project_code(turn: Turn) -> Iterator[bool]:
-    """Around whatever the project supplies for a turn. Yields whether the context is holding a connection."""
+def project_code(turn: Turn) -> Iterator[SessionState | None]:
+    """Around whatever the project supplies for a turn."""
     context = _of_claim.get()
     if context is None and settings.TURN_CONTEXT and _is_unattended.get():
         context = TurnContext(turn)
-    if context is None:
-        yield False
-        return
-    with context.entered() as state:
-        yield state.holds_connection
+    with context.entered() if context else nullcontext() as state:
+        yield state
+
+
+@contextmanager
+def guarding_commit_hooks(turn: Turn) -> Iterator[None]:
+    """An atomic tool's `on_commit` hooks run inside the context, and one that raises stops none of the engine's."""
+
+    def guarded(hook: Callable[[], object]) -> Callable[[], None]:
+        def run_hook() -> None:
+            with project_code(turn):
+                hook()
+
+        return run_hook
+
+    connection = db.connection()
+    earlier = len(connection.run_on_commit)
+    yield
+    hooks = connection.run_on_commit
+    hooks[earlier:] = [(savepoints, guarded(hook), True) for savepoints, hook, _ in hooks[earlier:]]
 
 
 @contextmanager

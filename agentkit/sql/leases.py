@@ -56,7 +56,7 @@ class Lease:
         for connection in self._connections:
             self._hooks.enter_context(first_wrapper(connection, self._query))
             self._hooks.callback(setattr, connection, "settings_dict", connection.settings_dict)
-            self._wrap(connection, "get_new_connection", self._open)
+            self._wrap(connection, "connect", self._connect)
             self._wrap(connection, "close", self._close)
 
     def _wrap(self, connection: Any, method: str, wrapper: Callable[..., Any]) -> None:
@@ -89,19 +89,24 @@ class Lease:
         with self._querying:
             return execute(*args)
 
-    def _open(self, connection: Any, connect: Callable[[Any], Any], params: Any) -> Any:
+    def _connect(self, connection: Any, connect: Callable[[], None]) -> None:
         if pools.is_pooled(connection):
             self._take_place(connection)
-        if self.is_recalled:
-            self._give_up_place(connection)
-            if not self._may_reconnect:
-                raise OperationalError("The tool ran out of time, so its connection was taken away.")
-            pools.bypass(connection)
-        try:
-            return connect(params)
-        except BaseException:
-            self._give_up_place(connection)
-            raise
+        # A recall waits for this, or it would miss a connection that is on its way from the pool.
+        with self._querying, self._closing:
+            try:
+                if self.is_recalled:
+                    self._leave_pool(connection)
+                connect()
+            finally:
+                if connection.connection is None:
+                    self._give_up_place(connection)
+
+    def _leave_pool(self, connection: Any) -> None:
+        if connection.in_atomic_block or not self._may_reconnect:
+            raise OperationalError("The tool ran out of time, so its connection was taken away.")
+        connection.close()  # so that a backend forgets what it had set on the old one, such as a search path
+        pools.bypass(connection)
 
     def _close(self, connection: Any, close: Callable[[], None]) -> None:
         with self._closing:

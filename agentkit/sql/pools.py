@@ -1,8 +1,9 @@
 """Django's connection pool on PostgreSQL: giving connections back, clean, and doing without it."""
 
+from contextlib import suppress
 from typing import Any
 
-from django.db import connections
+from django.db import Error, connections
 
 # All that DISCARD ALL does to a session's identity, without dropping the engine's prepared statements.
 _RESET = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()"
@@ -15,8 +16,18 @@ def is_pooled(connection: Any) -> bool:
 def release() -> None:
     """Before a long wait: give pooled connections back. Others are kept, since reconnecting is slow."""
     for connection in connections.all(initialized_only=True):
-        if is_pooled(connection) and not connection.in_atomic_block:
+        if connection.in_atomic_block:
+            continue
+        if vars(connection).pop("agentkit_is_discarded", False):
+            with suppress(Error):
+                connection.close()
+        elif is_pooled(connection):
             connection.close()
+
+
+def discard(connection: Any) -> None:
+    """Have the next `release` outside a transaction close this connection, even if it is not pooled."""
+    connection.agentkit_is_discarded = True
 
 
 def bypass(connection: Any) -> None:

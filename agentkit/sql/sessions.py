@@ -6,12 +6,13 @@ reaches the engine's own statements or the pool.
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
-from django.db import Error, ProgrammingError, connections
+from django.db import ProgrammingError, connections
 from django.db.backends.signals import connection_created
+from django.db.transaction import TransactionManagementError
 
 from agentkit.sql import pools
 
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 # Set for one transaction, these outlast the context that set them, and would change what the engine can do.
 _LINGERING = ("role", "search_path", "idle_in_transaction_session_timeout")
+_FAILED_OR_LOST = (3, 4)  # libpq's PQTRANS_INERROR and PQTRANS_UNKNOWN
 
 
 class SessionState:
@@ -31,17 +33,26 @@ class SessionState:
         self._cleanup = ExitStack()
         self.touches_connections = False
         self.holds_connection = False
-        self.has_transaction = False
+        self._in_own_transaction: list[Any] = []
 
     @property
     def is_entered(self) -> bool:
         return self._context is not None
 
+    @property
+    def has_transaction(self) -> bool:
+        return bool(self._in_own_transaction)
+
+    def raise_if_broken(self) -> None:
+        """If an error that was caught has broken the context's transaction, leaving would roll back in silence."""
+        if any(map(_is_broken, self._in_own_transaction)):
+            raise TransactionManagementError("TURN_CONTEXT's transaction is broken, so what was written in it is lost.")
+
     def enter(self) -> None:
         self._connections: list[Any] = list(connections.all())
         pools.release()
         self._outer_blocks = self._blocks()
-        self._in_autocommit = [each for each in self._connections if not each.in_atomic_block]
+        in_autocommit = [each for each in self._connections if not each.in_atomic_block]
         with ExitStack() as cleanup:
             cleanup.callback(pools.release)
             for connection in self._connections:
@@ -53,7 +64,8 @@ class SessionState:
                     cleanup.enter_context(_repeating(connection, statements[connection.alias]))
             self._cleanup = cleanup.pop_all()
         self._own_blocks = self._blocks()
-        self.has_transaction = self._own_blocks != self._outer_blocks
+        self._in_own_transaction = [each for each in in_autocommit if each.in_atomic_block]
+        self._own_hooks = {each: len(each.run_on_commit) for each in self._in_own_transaction}
         self.holds_connection = self.touches_connections and any(each.connection for each in self._connections)
 
     def leave(self, error: BaseException | None = None) -> None:
@@ -66,7 +78,7 @@ class SessionState:
                 if context:
                     context.__exit__(*details)
         except Exception as failure:
-            self._close_connections()  # there is no knowing what is still set on them
+            self._discard_connections()
             if error is None:
                 raise
             logger.debug("The context could not be left after an error: %r", failure)
@@ -117,14 +129,17 @@ class SessionState:
             if self.touches_connections:
                 for connection in self._connections:
                     pools.reset_on_return(connection)
+            if not self.is_entered:
+                self._discard_connections()
         return statements
 
     def _defer_commit_hooks(self) -> list[Callable[[], object]]:
         """The context's own transaction takes its settings with it. If that commits, the list gets its hooks."""
         due: list[Callable[[], object]] = []
-        for connection in self._in_autocommit:
+        # Not those that entering it added: to run them inside it would add them again.
+        for connection, own in self._own_hooks.items():
             hooks = connection.run_on_commit
-            hooks[:] = [(savepoints, partial(due.append, hook), False) for savepoints, hook, _ in hooks]
+            hooks[own:] = [(savepoints, partial(due.append, hook), False) for savepoints, hook, _ in hooks[own:]]
         return due
 
     def _run_inside(self, hooks: list[Callable[[], object]]) -> None:
@@ -141,11 +156,12 @@ class SessionState:
     def _blocks(self) -> list[object]:
         return [block for connection in self._connections for block in connection.atomic_blocks]
 
-    def _close_connections(self) -> None:
-        for connection in self._connections:
-            if self.touches_connections and not connection.in_atomic_block:
-                with suppress(Error):
-                    connection.close()
+    def _discard_connections(self) -> None:
+        """After the context has failed, there is no knowing what is still set on them."""
+        if self.touches_connections:
+            for connection in self._connections:
+                pools.discard(connection)
+            pools.release()
 
 
 @contextmanager
@@ -160,6 +176,13 @@ def first_wrapper(connection: Any, wrapper: Callable[..., Any]) -> Iterator[None
 
 def _fingerprint(connection: Any) -> object:
     return dict(vars(connection)), list(connection.execute_wrappers)
+
+
+def _is_broken(connection: Any) -> bool:
+    if connection.needs_rollback or connection.connection is None:
+        return True
+    # Django knows nothing of an error in raw SQL.
+    return connection.vendor == "postgresql" and connection.connection.info.transaction_status in _FAILED_OR_LOST
 
 
 def _refuse(*_: object) -> NoReturn:

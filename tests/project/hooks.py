@@ -1,7 +1,7 @@
 from contextlib import contextmanager
 from threading import local
 
-from django.db import connection
+from django.db import connection, transaction
 
 entered = local()
 
@@ -34,3 +34,17 @@ def in_tenants_schema(turn):
     finally:
         with connection.cursor() as cursor:
             cursor.execute("RESET search_path")
+
+
+def tenant_role():
+    """Roles belong to the whole server, so each test database has its own."""
+    return f"{connection.settings_dict['NAME']}_tenant"
+
+
+@contextmanager
+def under_row_level_security(turn):
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT set_config('app.tenant', %s, true)", [turn.conversation.tenant])
+            cursor.execute(f"SET LOCAL ROLE {tenant_role()}")
+        yield

@@ -17,9 +17,9 @@ def send(text="Go", agent="worker", **options):
     return agentkit.send(agentkit.start(agent, **options), text)
 
 
-def abandoned_turn():
+def abandoned_turn(**options):
     """What a worker leaves if it dies just after its claim."""
-    with db.atomic(), locked_turn(send().pk) as turn:
+    with db.atomic(), locked_turn(send(**options).pk) as turn:
         turns.claim(turn, 600)
     return turn
 

@@ -1,7 +1,6 @@
 """Running tools, each as its effect requires."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ from agentkit.definitions.context import ToolContext
 from agentkit.engine import turn_context
 from agentkit.engine.runner import results
 from agentkit.engine.runner.calls import Call, failure_of
-from agentkit.engine.runner.claims import CRASHES, Claim, ClaimLost
+from agentkit.engine.runner.claims import CRASHES, ClaimLost, is_crash
 from agentkit.engine.runner.context import context_from, conversation_of
 from agentkit.engine.runner.heartbeat import pingable
-from agentkit.engine.runner.threads import Abandoned, ToolThread
+from agentkit.engine.runner.threads import Abandoned, ToolThread, recalling_if_hung
 from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.transitions.executions import Result
@@ -29,6 +28,7 @@ _ENDED_OWN_TURN = Result.failure(
     "The tool was rolled back, because it cancelled its own turn, or deleted its own conversation or user.",
     detail="An atomic tool commits with its turn's record. Do this in transaction.on_commit, or from another effect.",
 )
+_TOO_LATE = Result.failure("cancelled", "The tool did not run, because it was given up on before it could begin.")
 
 
 class UnreadableResult(Exception):
@@ -45,16 +45,10 @@ def prepare(work: Work, batch: Sequence[Call]) -> Action:
 def _run(work: Work, batch: Sequence[Call], found: dict[Call, list[Conversation]], commit: Commit) -> Action | None:
     """Run tools outside any transaction of the engine's, then record what they did."""
     leases = {call: Lease(may_reconnect=True) for call in batch}
-    runs = {call: partial(_run_plainly, work.turn, call, found[call], leases[call]) for call in batch}
-    with _recalling_if_hung(work.claim, list(leases.values())):
+    runs = {call: partial(_run_plainly, work, call, found[call], leases[call]) for call in batch}
+    with recalling_if_hung(work.claim, list(leases.values())):
         if db.is_shared() and (len(batch) > 1 or _timeout(batch[0])):
-            threads = {
-                call: ToolThread(partial(_run_in_thread, call, runs[call]), leases[call], _timeout(call))
-                for call in batch
-            }
-            # The one that is due first, so that none keeps its connection past its own timeout.
-            in_order_due = sorted(batch, key=lambda call: threads[call].deadline)
-            outcomes = {call: _await(call, threads[call]) for call in in_order_due}
+            outcomes = _run_in_threads(runs, leases)
         else:
             outcomes = {call: runs[call]() for call in batch}
     try:
@@ -68,13 +62,15 @@ def _run(work: Work, batch: Sequence[Call], found: dict[Call, list[Conversation]
 
 def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
     """Run a tool in the transaction that records its result, so that both happen or neither does."""
+    lease = Lease(may_reconnect=False)
 
-    def transact(lease: Lease, in_time: Callable[[], bool]) -> Action | None:
+    def transact(in_time: Callable[[], bool]) -> Action | None:
         with lease.held(), db.atomic(conversation_of(work.turn)) as (found,):
-            with pingable() as work.claim.on_beat, _guarding_commit_hooks(work.turn):
+            with pingable() as work.claim.on_beat, turn_context.guarding_commit_hooks(work.turn):
                 result = _invoke_in_transaction(work.turn, call, found)
             if not in_time():
                 raise Abandoned
+            work.claim.on_end = None  # the commit may end the claim, and its hooks still need the connection
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
             return commit(partial(_record, work, [call], [result]))
 
@@ -82,12 +78,11 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
         work.refresh()
         if not work.open_call(call.execution.pk):  # the last attempt committed, and only its answer was lost
             return commit(nothing)
-        lease = Lease(may_reconnect=False)
         try:
-            with _recalling_if_hung(work.claim, [lease]):
+            with recalling_if_hung(work.claim, [lease]):
                 if _timeout(call) and db.is_shared():
-                    return ToolThread(partial(transact, lease), lease, _timeout(call)).result()
-                return transact(lease, lambda: True)
+                    return ToolThread(transact, lease, _timeout(call)).result()
+                return transact(lambda: True)
         except BaseException:
             work.is_stale = True
             raise
@@ -95,7 +90,7 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
             work.claim.on_beat = None
 
     try:
-        return db.persist(attempt)
+        return db.persist(attempt, only_if=lambda: not lease.is_recalled)
     except CRASHES:
         raise
     except ClaimLost:
@@ -106,8 +101,10 @@ def _run_atomically(work: Work, call: Call, commit: Commit) -> Action | None:
 
 
 def _invoke_in_transaction(turn: Turn, call: Call, found: list[Conversation]) -> Result:
-    with turn_context.project_code(turn):
+    with turn_context.project_code(turn) as state:
         result = invoke(call, _context_for(turn, call, found))
+        if state:
+            state.raise_if_broken()  # it may have a transaction on another database
         # A context's own savepoint would hide this, and the tool would seem to have succeeded with no writes.
         connection = db.connection()
         connection.validate_no_broken_transaction()
@@ -116,61 +113,29 @@ def _invoke_in_transaction(turn: Turn, call: Call, found: list[Conversation]) ->
         return result
 
 
-@contextmanager
-def _guarding_commit_hooks(turn: Turn) -> Iterator[None]:
-    """A tool's `on_commit` hooks run inside TURN_CONTEXT, and one that raises stops none of the engine's."""
-
-    def guarded(hook: Callable[[], object]) -> Callable[[], None]:
-        def run_hook() -> None:
-            with turn_context.project_code(turn):
-                hook()
-
-        return run_hook
-
-    connection = db.connection()
-    earlier = len(connection.run_on_commit)
-    yield
-    hooks = connection.run_on_commit
-    hooks[earlier:] = [(savepoints, guarded(hook), True) for savepoints, hook, _ in hooks[earlier:]]
-
-
-@contextmanager
-def _recalling_if_hung(claim: Claim, leases: Sequence[Lease]) -> Iterator[None]:
-    """A tool with no timeout loses its connections once its turn is out of time and has been ended."""
-
-    def recall() -> None:
-        if claim.lost.is_set() and claim.seconds_left <= 0:
-            for lease in leases:
-                lease.recall()
-
-    claim.on_end = recall
-    try:
-        yield
-    finally:
-        claim.on_end = None
-
-
-def _run_plainly(turn: Turn, call: Call, found: list[Conversation], lease: Lease) -> Result:
-    has_begun = False
+def _run_plainly(work: Work, call: Call, found: list[Conversation], lease: Lease) -> Result:
+    turn, has_begun = work.turn, False
 
     def attempt() -> Result:
         nonlocal has_begun
-        with turn_context.project_code(turn) as holds_connection:
+        with turn_context.project_code(turn) as state:
             context = _context_for(turn, call, found)
-            if lease.is_recalled:
-                raise Abandoned
-            if not holds_connection:
+            # It may have queued for a connection for a long time.
+            if not has_begun and (lease.is_recalled or work.claim.lost.is_set()):
+                return _TOO_LATE
+            if not (state and state.holds_connection):
                 pools.release()
             has_begun = True
             try:
-                return invoke(call, context)
-            except (ClaimLost, *CRASHES):
-                raise
+                result = invoke(call, context)
             except Exception as error:
-                if db.is_transient(error):
+                if is_crash(error):
                     raise
                 # Caught inside the context, so that its transaction keeps what the tool wrote before it raised.
                 return _failure(call, error)
+            if state and call.execution.effect in executions.LASTING:
+                state.raise_if_broken()
+            return result
 
     def may_repeat() -> bool:
         return not lease.is_recalled and not (has_begun and call.execution.effect == "external")
@@ -190,6 +155,18 @@ def _run_plainly(turn: Turn, call: Call, found: list[Conversation], lease: Lease
 def _context_for(turn: Turn, call: Call, found: list[Conversation]) -> ToolContext:
     is_wanted = bool(call.tool and call.tool.takes_context)  # otherwise only its owner is looked at
     return context_from(found, turn, call.execution.pk, subject=is_wanted)
+
+
+def _run_in_threads(runs: Mapping[Call, Callable[[], Result]], leases: dict[Call, Lease]) -> dict[Call, Result]:
+    threads = {
+        call: ToolThread(partial(_run_in_thread, call, run), leases[call], _timeout(call)) for call, run in runs.items()
+    }
+    try:
+        # The one that is due first, so that none keeps its connection past its own timeout.
+        return {call: _await(call, threads[call]) for call in sorted(threads, key=lambda call: threads[call].deadline)}
+    finally:
+        for thread in threads.values():
+            thread.abandon()  # after a crash, nobody is left to time it
 
 
 def _run_in_thread(call: Call, run: Callable[[], Result], in_time: Callable[[], bool]) -> Result:

@@ -1,16 +1,19 @@
-"""Running a tool in a thread of its own, which can be abandoned but never killed."""
+"""Giving up on a tool. Its thread can be abandoned and its connections recalled, but it can never be killed."""
 
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Generic, TypeVar
 
 from django.db import connections
 
+from agentkit.conf import settings
 from agentkit.engine import turn_context
+from agentkit.engine.runner.claims import Claim
 from agentkit.sql import pools
 from agentkit.sql.leases import Lease
 
@@ -47,8 +50,34 @@ class ToolThread(Generic[T]):
 
     def result(self) -> T:
         pools.release()
-        wait([self._future], None if self.deadline == math.inf else max(self.deadline - time.monotonic(), 0))
-        if not self._future.done() and self._decided.acquire(blocking=False):
-            self._lease.recall()
+        try:
+            wait([self._future], None if self.deadline == math.inf else max(self.deadline - time.monotonic(), 0))
+        finally:
+            is_abandoned = self.abandon()
+        if is_abandoned:
             raise Abandoned
         return self._future.result()
+
+    def abandon(self) -> bool:
+        """False if the tool has finished first."""
+        if self._future.done() or not self._decided.acquire(blocking=False):
+            return False
+        self._lease.recall()
+        return True
+
+
+@contextmanager
+def recalling_if_hung(claim: Claim, leases: Sequence[Lease]) -> Iterator[None]:
+    """A tool with no timeout loses its connections once its turn is out of time and has been ended."""
+
+    def recall() -> None:
+        # Or should have been by now: the sweep can't end a turn that the tool has locked.
+        if claim.seconds_left <= (0 if claim.lost.is_set() else -settings.STALE_AFTER):
+            for lease in leases:
+                lease.recall()
+
+    claim.on_end = recall
+    try:
+        yield
+    finally:
+        claim.on_end = None

@@ -21,7 +21,7 @@ def announce(signal: Signal, **rows: Turn | ToolExecution) -> None:
     def send() -> None:
         with ExitStack() as context:
             try:
-                context.enter_context(project_code(turn))
+                db.persist(lambda: context.enter_context(project_code(turn)))
             except Exception as error:  # receivers should still hear of the turn that this has failed
                 logger.warning("A signal is sent outside TURN_CONTEXT, which raised %r", error)
             signal.send_robust(type(row), **arguments)
