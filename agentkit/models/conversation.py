@@ -2,7 +2,6 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 from django.conf import settings
-from django.contrib.contenttypes.fields import GenericForeignKey
 from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.utils import timezone
@@ -11,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
 from agentkit.models.fields import ExactCharField, IdField
 from agentkit.models.model_call import ModelCall, Totals
+from agentkit.models.routed_key import RoutedGenericForeignKey
 
 
 class ConversationQuerySet(RowQuerySet["Conversation"]):
@@ -41,7 +41,7 @@ class Conversation(ChangingRow):
         ContentType, models.SET_NULL, "agentkit_conversations", null=True, blank=True, db_index=False
     )
     subject_id = models.CharField(max_length=255, blank=True)
-    subject = GenericForeignKey("subject_type", "subject_id")
+    subject = RoutedGenericForeignKey("subject_type", "subject_id")
     title = models.CharField(_("title"), max_length=255, blank=True)
     metadata = models.JSONField(default=dict, blank=True)
     parent = models.ForeignKey("self", models.CASCADE, "children", verbose_name=_("parent"), null=True, blank=True)
