@@ -1,0 +1,1 @@
+"""A django-tenants project, which needs a process and a database of its own."""
