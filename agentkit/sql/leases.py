@@ -31,6 +31,7 @@ class Lease:
         self._connections: list[Any] = []
         self._hooks = ExitStack()
         self._held: dict[str, threading.Semaphore] = {}
+        self._session_ids: dict[str, int] = {}  # on MySQL, whose driver won't tell while a query is under way
         self._cut: list[Any] = []  # drivers' connections, which only their own thread can safely close
         self._closing = threading.RLock()
         self._querying = threading.RLock()
@@ -58,6 +59,12 @@ class Lease:
             self._hooks.callback(setattr, connection, "settings_dict", connection.settings_dict)
             self._wrap(connection, "connect", self._connect)
             self._wrap(connection, "close", self._close)
+            self._note_session(connection)
+
+    def _note_session(self, connection: Any) -> None:
+        if connection.vendor == "mysql" and connection.connection is not None:
+            with suppress(connection.Database.Error):  # closed in a transaction
+                self._session_ids[connection.alias] = connection.connection.thread_id()
 
     def _wrap(self, connection: Any, method: str, wrapper: Callable[..., Any]) -> None:
         """Django has no hook for the moments just before a connection is taken or given back."""
@@ -98,6 +105,7 @@ class Lease:
                 if self.is_recalled:
                     self._leave_pool(connection)
                 connect()
+                self._note_session(connection)
             finally:
                 if connection.connection is None:
                     self._give_up_place(connection)
@@ -135,7 +143,7 @@ class Lease:
             in_use = [(each, driver) for each in self._connections if (driver := each.connection) is not None]
             for connection, driver in in_use:
                 with suppress(Exception):  # it may have broken by itself
-                    _interrupt(connection, driver)
+                    _interrupt(connection, driver, self._session_ids.get(connection.alias))
         # In this order, since a query may close a connection.
         with self._querying, self._closing:
             for connection, driver in in_use:
@@ -178,7 +186,7 @@ def suspended() -> Iterator[None]:
         lease._attach()
 
 
-def _interrupt(connection: Any, driver: Any) -> None:
+def _interrupt(connection: Any, driver: Any, session_id: int | None) -> None:
     """Make a query that is under way fail now, and have the server drop the session."""
     if connection.vendor == "postgresql":
         with socket.socket(fileno=os.dup(driver.fileno())) as line:
@@ -188,6 +196,6 @@ def _interrupt(connection: Any, driver: Any) -> None:
                 line.shutdown(socket.SHUT_RDWR)
     elif connection.vendor == "mysql":
         with connections[connection.alias].cursor() as cursor:
-            cursor.execute("KILL %s", [driver.thread_id()])
+            cursor.execute("KILL %s", [session_id])
     elif connection.vendor == "sqlite":
         driver.interrupt()

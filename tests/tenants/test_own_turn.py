@@ -18,7 +18,7 @@ ENDINGS = {
 }
 
 
-@pytest.mark.parametrize("timeout", [None, 30])
+@pytest.mark.parametrize("timeout", [None, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_it_is_rolled_back_and_fails_once_with_the_reason(agent, model, chat, ending, timeout):
     runs = []

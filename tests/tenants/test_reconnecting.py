@@ -140,11 +140,11 @@ def test_a_context_that_never_resets_leaves_nothing_in_the_pool(schemas, open_po
 def test_a_context_that_cannot_reset_in_a_broken_transaction_leaves_no_tenant(turn_context, agent, model):
     @turn_context
     def with_variable(turn):
-        connection.cursor().execute("SET @tenant = 'north'")
+        connection.cursor().execute("SET @before = @tenant, @tenant = 'north'")
         try:
             yield
         finally:
-            connection.cursor().execute("SET @tenant = NULL")
+            connection.cursor().execute("SET @tenant = @before")
 
     agent(tool(lambda: Effect.objects.create(note=None), name="act", effect="atomic"))
     model.will(call("act"))

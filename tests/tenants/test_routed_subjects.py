@@ -81,6 +81,7 @@ def test_instructions_and_tools_get_that_row(ticket, agent, model, effect):
     assert model.prompts[0].system == "It counts 7."
 
 
+@pytest.mark.slow
 def test_the_api_and_the_admin_name_that_row(ticket, agent, api):
     agent(subjects=lambda user: Ticket.objects.all())
 

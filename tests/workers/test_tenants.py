@@ -88,8 +88,9 @@ def test_an_approved_refund_whose_worker_is_killed_under_a_policy_is_paid_once(s
     gate.open()
     start_worker("--include=tests.workers.cashier", pool="threads", database_options=POOL)
 
-    assert ended(turn).status == "completed"
+    until(lambda: not turn.tool_executions.first().is_open)
     assert len(gate.entrants()) == 1
+    assert ended(turn).status == "completed"
     assert [execution.error["code"] for execution in turn.tool_executions.all()] == ["interrupted", "repeated_call"]
     assert_sound()
 
