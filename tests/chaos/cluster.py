@@ -39,7 +39,7 @@ class Stalled(Exception):
 class WorkerPlan(NamedTuple):
     pool: str
     slots: int
-    # The size of Django's pool, or None for no pool. The heartbeat and the drafts each keep one of them.
+    # The size of Django's pool, or None for no pool. Tools get all but one of them.
     connections: int | None
 
 

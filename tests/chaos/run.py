@@ -13,8 +13,8 @@ from tests.chaos.workload import Workload
 
 WORKERS = [
     WorkerPlan("prefork", slots=3, connections=4),
-    # Its four threads share two connections, so state that is left on one meets another tenant's turn.
-    WorkerPlan("threads", slots=4, connections=4),
+    # Its four threads share three connections, so state that is left on one meets another tenant's turn.
+    WorkerPlan("threads", slots=4, connections=3),
     WorkerPlan("threads", slots=2, connections=None),
 ]
 TURNS_A_FAULT = 15

@@ -13,8 +13,8 @@ from tests.episodes.kills import Kills
 from tests.episodes.model import RecordedModel
 from tests.episodes.people import Customer, Staff
 
-# Each worker's four threads share two connections, so state that is left on one meets another tenant's turn.
-WORKERS = [WorkerPlan("threads", slots=4, connections=4)] * 2
+# Each worker's four threads share three connections, so state that is left on one meets another tenant's turn.
+WORKERS = [WorkerPlan("threads", slots=4, connections=3)] * 2
 EPISODES_AT_ONCE = 16
 
 

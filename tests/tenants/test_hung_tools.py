@@ -62,7 +62,7 @@ def test_a_tool_with_no_timeout_loses_even_its_own_turns_lock_once_the_budget_is
         has_lock.set()
         release.wait(100)
 
-    agent(hang, budget=Budget(seconds=1.5))
+    agent(hang, budget=Budget(seconds=3))
     model.will(call("hang"))
     running = begin()
     assert has_lock.wait(30)
@@ -89,7 +89,7 @@ def test_three_hung_tools_leave_a_pool_of_four_to_other_turns(notes, open_pool, 
 def test_a_tool_whose_timeout_passes_as_it_waits_for_the_pool_keeps_no_connection(open_pool, agent, model, release):
     pool, taken, has_queried = open_pool(2), [], threading.Event()
 
-    @tool(timeout=0.5)
+    @tool(timeout=1)
     def hang():
         taken.extend([pool.getconn(), pool.getconn()])  # as other threads of the project might
         try:

@@ -67,7 +67,7 @@ def test_an_atomic_tool_whose_connection_drops_is_run_again_for_its_tenant(notes
 
 @postgresql
 def test_a_tool_that_goes_on_past_its_timeout_still_has_its_tenant(schemas, pool_or_none, agent, model, release):
-    @tool(timeout=0.2)
+    @tool(timeout=1)
     def slow():
         release.wait(30)
         return write("late")

@@ -108,7 +108,7 @@ def test_a_django_tenants_project_gets_each_refund_in_its_own_schema(
     output = subprocess.run(command, cwd=ROOT, env=worker.options["env"], stdout=subprocess.PIPE, check=True).stdout
 
     assert json.loads(output.splitlines()[-1]) == {
-        "north": {"north refunds an order from north": 20},
+        "north": {"north refunds an order from north": 21, "the caller is still in north": 1},
         "south": {"south refunds an order from south": 20, "south refunds late": 1},
     }
     assert {prompt.system for prompt in model.prompts} == {"You work for north.", "You work for south."}

@@ -14,6 +14,7 @@ from django.core.management import call_command
 from django_tenants.utils import schema_context
 from rest_framework.test import APIClient
 
+import agentkit
 from agentkit.models import ToolExecution, Turn
 from tests.support.helpers import eventually
 from tests.tenants.shops.customers.models import Domain, Shop
@@ -60,4 +61,7 @@ for text in ("refund", "pay") * 10:
 wait_for_turns()
 send(customer, "south", "refund_late")
 eventually(ToolExecution.objects.filter(late_outcome__isnull=False).exists, pause=0.1)
+with schema_context("north"):
+    agentkit.run("cashier", "pay", subject=Order.objects.get(), tenant="north")
+    Refund.objects.create(note="the caller is still in north")
 print(json.dumps({shop: refunds_of(shop) for shop in SHOPS}))
