@@ -1,7 +1,7 @@
 """Neither a project's manager nor a caller's metadata can leave a conversation stuck, or steer it."""
 
 import pytest
-from django.db import DataError
+from django.db import DataError, OperationalError
 
 import agentkit
 from agentkit import groups
@@ -51,7 +51,11 @@ def breaking(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "kind"),
-    [("constructor", KeyError), ("constructor", DataError), ("toolkit_for", KeyError), ("next", KeyError)],
+    [
+        *[("constructor", kind) for kind in (KeyError, DataError, OperationalError)],
+        ("toolkit_for", KeyError),
+        ("next", KeyError),
+    ],
 )
 def test_a_manager_that_raises_fails_the_turn_which_can_then_be_retried(breaking, method, kind):
     chat, errors = breaking

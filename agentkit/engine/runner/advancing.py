@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from django.db import Error
+from django.db import Error, OperationalError
 from django.utils.translation import gettext
 
 from agentkit import logs, tracing
@@ -24,6 +24,10 @@ from agentkit.exceptions import ConfigurationError
 from agentkit.models import Turn, db
 
 logger = logging.getLogger(__name__)
+
+
+class BuildingFailed(OperationalError):
+    """The project's code met a database error as it built an agent. That is tried again, but not for ever."""
 
 
 def advance(turn_id: str, is_stopping: Callable[[], bool] = lambda: False) -> None:
@@ -82,7 +86,7 @@ def _claim_or_fail(turn_id: str, should_yield: Callable[[], str | None]) -> Work
         return db.persist(partial(_claim, turn_id, should_yield))
     except Exception as error:
         # A database that lacks a table or a column is being migrated, and the turn can wait for that.
-        if isinstance(error, (Error, *CRASHES)):
+        if isinstance(error, (Error, *CRASHES)) and not isinstance(error, BuildingFailed):
             raise
         # Or it would be sent again for ever.
         db.persist(partial(_fail_unclaimed, turn_id, error, _report(turn_id, error)))
@@ -114,9 +118,7 @@ def _agent_of(turn: Turn) -> Agent | None:
         with turn_context.project_code(turn):
             return registry.agent_for(turn.agent_name, turn.options)
     except Error as error:
-        if is_crash(error):
-            raise
-        raise RuntimeError("The turn's agent could not be built.") from error
+        raise BuildingFailed("The turn's agent could not be built.") from error
 
 
 def _report(turn_id: str, error: Exception) -> str:

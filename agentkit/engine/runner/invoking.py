@@ -17,6 +17,7 @@ from agentkit.engine.runner.work import Action, Commit, Work, current_execution,
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import Conversation, ToolExecution, Turn, db
+from agentkit.models.tool_execution import LASTING
 from agentkit.sql import pools
 from agentkit.sql.leases import Lease
 from agentkit.text import as_text
@@ -133,7 +134,7 @@ def _run_plainly(work: Work, call: Call, found: list[Conversation], lease: Lease
                     raise
                 # Caught inside the context, so that its transaction keeps what the tool wrote before it raised.
                 return _failure(call, error)
-            if state and call.execution.effect in executions.LASTING:
+            if state and call.execution.effect in LASTING:
                 state.raise_if_broken()
             return result
 
@@ -146,7 +147,7 @@ def _run_plainly(work: Work, call: Call, found: list[Conversation], lease: Lease
     except (ClaimLost, *CRASHES):
         raise
     except Exception as error:
-        if has_begun and call.execution.effect in executions.LASTING:
+        if has_begun and call.execution.effect in LASTING:
             # It lost its database or its context part of the way through, perhaps after its effect.
             return Result.unknown("interrupted", "The tool was interrupted", detail=_failure(call, error).detail)
         return _failure(call, error)
@@ -220,7 +221,7 @@ def _read(call: Call, value: object) -> Any:
 
 
 def _failure(call: Call, error: Exception) -> Result:
-    is_lasting = call.execution.effect in executions.LASTING
+    is_lasting = call.execution.effect in LASTING
     if isinstance(error, Abandoned):
         why = f"The tool did not finish within {_timeout(call)} seconds"
         return Result.unknown("timeout", why) if is_lasting else Result.failure("timeout", f"{why}.")

@@ -12,7 +12,6 @@ from agentkit.engine.transitions import timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Decision, Message, ToolExecution, Turn
 from agentkit.models.prepared import Prepared
-from agentkit.models.tool_execution import LASTING as LASTING
 from agentkit.text import clean, jsonable
 
 Status = ToolExecution.Status

@@ -36,8 +36,6 @@ class Dynamic(Manager):
 
 
 class Chair(Choice):
-    checks_output = True
-
     def __init__(self, members: Any, token: str) -> None:
         self.token = token
         advice = f"Use it to choose who speaks next. When nothing is left to do, answer the user and end with {token}"
