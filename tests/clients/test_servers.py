@@ -1,4 +1,5 @@
 import json
+import select
 from http.client import HTTPConnection
 
 import pytest
@@ -77,9 +78,16 @@ def test_under_asgi_waiting_holds_no_thread_or_connection(request, sites, chat, 
     for poll in polls:
         request.addfinalizer(poll.close)
         poll.request("GET", f"{path}?wait=60", headers=headers)
-    # This takes no place itself, and is refused once all hundred are waiting.
-    probe = {"id": "conv_none", "messages": []}
-    eventually(lambda: http.post(f"{server.url}/api/ai-sdk/", json=probe).status_code == 429)
+
+    def are_all_waiting():
+        # The probe has a place for a moment, so a poll that came just then was refused.
+        for poll in polls:
+            if select.select([poll.sock], [], [], 0)[0]:
+                assert json.load(poll.getresponse())["code"] == "too_many_streams"
+                poll.request("GET", f"{path}?wait=60", headers=headers)
+        return http.post(f"{server.url}/api/ai-sdk/", json={"id": "conv_none", "messages": []}).status_code == 429
+
+    eventually(are_all_waiting)
 
     # One thread with one connection reads for them all. Django logs the probe's refusals from a small pool.
     eventually(lambda: server.threads() <= threads + 1 + 3 and server.database_connections() == 1)
