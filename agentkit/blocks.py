@@ -45,6 +45,7 @@ class File(TypedDict):
     name: str
     media_type: str
     size: int
+    note: NotRequired[str]  # what the model is told beside a text file, such as the code page that was assumed
     data: NotRequired[bytes]  # loaded for a request, never stored
 
 

@@ -25,6 +25,8 @@ MESSAGES = {
     "authentication_failed": gettext_noop("The model's provider did not accept the API key."),
     "model_not_found": gettext_noop("The provider does not have this model."),
     "context_overflow": gettext_noop("The conversation is too long for the model."),
+    "request_too_large": gettext_noop("The request was too large for the model's provider."),
+    "malformed_reply": gettext_noop("The model's reply was malformed."),
     "content_filter": gettext_noop("The provider's content filter blocked this."),
     "bad_request": gettext_noop("The model's provider rejected the request."),
     "bad_reply": gettext_noop("The provider's reply could not be read."),

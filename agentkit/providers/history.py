@@ -84,7 +84,8 @@ def _result(result: ToolResult, call: ToolCall) -> ToolResult:
 
 def _inline(block: Block) -> Block:
     if block["type"] == "file" and block["media_type"].startswith("text/"):
-        return text_block(f"\n<file name={dumps(block['name'])}>\n{block['data'].decode()}\n</file>\n")
+        note = f" note={dumps(block['note'])}" if "note" in block else ""
+        return text_block(f"\n<file name={dumps(block['name'])}{note}>\n{block['data'].decode()}\n</file>\n")
     return block
 
 
