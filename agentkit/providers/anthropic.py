@@ -4,23 +4,15 @@ import json
 from typing import Any
 
 from agentkit.blocks import Block, text_block
-from agentkit.providers import history
+from agentkit.providers import history, reply_limits
 from agentkit.providers.body import placeholder
+from agentkit.providers.finishes import Ending
 from agentkit.providers.protocol import Protocol
-from agentkit.providers.types import Finish, PromptMessage, Request, Usage, token_count
+from agentkit.providers.types import PromptMessage, Request, Usage, token_count
 
 VERSION = "2023-06-01"
-DEFAULT_MAX_TOKENS = 8192
 
-_CACHE = {"cache_control": {"type": "ephemeral"}}
 _THINKING = ("thinking", "redacted_thinking")
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "schema_enforcement_failed": "length",  # like a cut reply, its calls must not run
-    "refusal": "refusal",
-    "pause_turn": "length",
-}
 
 
 class Anthropic(Protocol):
@@ -30,6 +22,7 @@ class Anthropic(Protocol):
         super().__init__(*args)
         self._content: dict[int, dict[str, Any]] = {}
         self._usage: dict[str, Any] = {}
+        self._ending = Ending()
 
     def render_headers(self) -> dict[str, str]:
         key = self.provider.api_key
@@ -46,7 +39,7 @@ class Anthropic(Protocol):
         thinking = options.get("thinking") or {}
         if thinking.get("type") == "enabled" and _continues_without_thinking(messages):
             del options["thinking"]
-        max_tokens = request.max_tokens or DEFAULT_MAX_TOKENS + thinking.get("budget_tokens", 0)
+        max_tokens = reply_limits.preferred(request)
         body: dict[str, Any] = {**options, "model": request.model, "max_tokens": max_tokens, "messages": messages}
         if request.instructions:
             body["system"] = [{"type": "text", "text": request.instructions}]
@@ -61,7 +54,7 @@ class Anthropic(Protocol):
             # One mark for what all conversations share, and one for this conversation so far.
             for marked in (body.get("system") or body.get("tools"), messages[-1]["content"]):
                 if marked and marked[-1].get("type") not in _THINKING:
-                    marked[-1] = marked[-1] | _CACHE
+                    marked[-1] = marked[-1] | cache_mark(request)
         return body
 
     def parse_body(self, body: dict[str, Any]) -> None:
@@ -91,15 +84,23 @@ class Anthropic(Protocol):
 
     def _parse_envelope(self, message: dict[str, Any], usage: dict[str, Any] | None) -> None:
         self.reply.id = message.get("id") or self.reply.id
-        if reason := message.get("stop_reason"):
-            self.reply.finish = _FINISHES.get(reason, "stop")
+        self._ending.note(message.get("stop_reason"))
         if usage:
             # Later counts are cumulative, so they replace the earlier ones.
             self._usage.update({key: value for key, value in usage.items() if value is not None})
             self.reply.usage = _parse_usage(self._usage)
+            billing = self.reply.billing
+            billing.note_tier(usage)
+            billing.hour_cache_write_tokens = token_count(self._usage, "cache_creation", "ephemeral_1h_input_tokens")
 
     def close(self) -> None:
         self.reply.blocks = [block for part in self._content.values() if (block := _parse_block(part))]
+        self.reply.finish = self._ending.judge(self.reply.blocks, self.provider)
+
+
+def cache_mark(request: Request) -> dict[str, Any]:
+    """The project's own, if it has one: Claude refuses a mark that lasts an hour after one that lasts less."""
+    return {"cache_control": request.settings.get("cache_control") or {"type": "ephemeral"}}
 
 
 def _continues_without_thinking(messages: list[dict[str, Any]]) -> bool:

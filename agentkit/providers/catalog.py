@@ -1,6 +1,7 @@
 """Providers by alias: the built-in ones, with AGENTKIT["PROVIDERS"] laid over them."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,14 +19,24 @@ PROTOCOLS = {
 }
 
 QUIRKS = {
+    "32-mb-requests",  # a larger request is refused, so it is not sent
     "api-key-header",  # the key goes in `api-key`
+    "ask-encrypted-reasoning",  # Responses leaves out encrypted reasoning unless it is asked for
+    "claude-cache-control",  # Claude needs Anthropic's cache markers on Chat Completions
+    "gpt-on-responses",  # what GPT deployments refuse on Chat Completions goes to Responses
+    "inline-refs",  # `$ref` in a tool's schema is dropped
     "max-completion-tokens",  # `max_tokens` is refused
     "nine-character-ids",  # call ids are nine letters or digits
     "no-cache-control",  # Anthropic's cache markers are refused or unwanted
+    "no-pdf",  # Chat Completions takes no PDF
     "no-stream-options",  # `stream_options` is refused
     "no-user-after-tool",  # an assistant message must come between them
+    "pdf-as-document-url",  # a PDF is a `document_url` part
+    "pdf-as-image-url",  # a PDF is an `image_url` part
     "reasoning-content",  # every assistant message with calls needs `reasoning_content`
+    "reports-cost",  # `usage.cost` is the call's price in dollars
     "thought-signature",  # every assistant message with calls needs a thought signature
+    "unknown-finish-is-stop",  # the server has a word of its own for a normal end
 }
 
 DEFAULTS: dict[str, Any] = {
@@ -44,17 +55,23 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "BASE_URL": "https://api.openai.com/v1",
         "QUIRKS": ["max-completion-tokens"],
     },
-    "anthropic": {"PROTOCOL": "anthropic", "BASE_URL": "https://api.anthropic.com/v1"},
-    "gemini": {"BASE_URL": "https://generativelanguage.googleapis.com/v1beta/openai", "QUIRKS": ["thought-signature"]},
-    "azure": {"QUIRKS": ["api-key-header", "max-completion-tokens"]},
-    "openrouter": {"BASE_URL": "https://openrouter.ai/api/v1"},
-    "groq": {"BASE_URL": "https://api.groq.com/openai/v1"},
+    "anthropic": {"PROTOCOL": "anthropic", "BASE_URL": "https://api.anthropic.com/v1", "QUIRKS": ["32-mb-requests"]},
+    "gemini": {
+        "BASE_URL": "https://generativelanguage.googleapis.com/v1beta/openai",
+        "QUIRKS": ["pdf-as-image-url", "thought-signature"],
+    },
+    "azure": {
+        "QUIRKS": ["api-key-header", "ask-encrypted-reasoning", "gpt-on-responses", "max-completion-tokens", "no-pdf"]
+    },
+    "azure-responses": {"PROTOCOL": "openai-responses", "QUIRKS": ["api-key-header", "ask-encrypted-reasoning"]},
+    "openrouter": {"BASE_URL": "https://openrouter.ai/api/v1", "QUIRKS": ["claude-cache-control", "reports-cost"]},
+    "groq": {"BASE_URL": "https://api.groq.com/openai/v1", "QUIRKS": ["no-pdf"]},
     "mistral": {
         "BASE_URL": "https://api.mistral.ai/v1",
-        "QUIRKS": ["nine-character-ids", "no-stream-options", "no-user-after-tool"],
+        "QUIRKS": ["nine-character-ids", "no-stream-options", "no-user-after-tool", "pdf-as-document-url"],
     },
-    "deepseek": {"BASE_URL": "https://api.deepseek.com", "QUIRKS": ["reasoning-content"]},
-    "ollama": {"BASE_URL": "http://localhost:11434/v1"},
+    "deepseek": {"BASE_URL": "https://api.deepseek.com", "QUIRKS": ["no-pdf", "reasoning-content"]},
+    "ollama": {"BASE_URL": "http://localhost:11434/v1", "QUIRKS": ["inline-refs", "no-pdf"]},
 }
 
 KEY_VARIABLES = {
@@ -62,6 +79,7 @@ KEY_VARIABLES = {
     "anthropic": ["ANTHROPIC_API_KEY"],
     "gemini": ["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     "azure": ["AZURE_OPENAI_API_KEY"],
+    "azure-responses": ["AZURE_OPENAI_API_KEY"],
     "openrouter": ["OPENROUTER_API_KEY"],
     "groq": ["GROQ_API_KEY"],
     "mistral": ["MISTRAL_API_KEY"],
@@ -73,6 +91,7 @@ ADDRESS_VARIABLES = {
     "openai": ("OPENAI_BASE_URL", ""),
     "anthropic": ("ANTHROPIC_BASE_URL", "/v1"),
     "azure": ("AZURE_OPENAI_ENDPOINT", "/openai/v1"),
+    "azure-responses": ("AZURE_OPENAI_ENDPOINT", "/openai/v1"),
     "ollama": ("OLLAMA_HOST", "/v1"),
 }
 
@@ -138,14 +157,30 @@ def protocol_class(name: str) -> type[Protocol]:
 
 def _address(alias: str, configured: str) -> str:
     variable, path = ADDRESS_VARIABLES.get(alias, ("", ""))
-    address = os.environ.get(variable, "").strip().rstrip("/")
+    address = os.environ.get(variable, "").strip("\"' \t\r\n").rstrip("/")
     if not address or settings.PROVIDERS.get(alias, {}).get("BASE_URL"):
         if variable and not configured:
             raise _missing(alias, "address", variable, "BASE_URL")
         return configured.strip()
-    if "://" not in address:  # as OLLAMA_HOST is usually written
-        address = f"http://{address}" if ":" in address else f"http://{address}:11434"
+    if alias == "ollama":
+        address = _ollama_address(address)
+    elif "://" not in address:
+        has_own_port = re.match(r"[^/]*:(?!443\b)\d+(/|$)", address)
+        address = f"http://{address}" if has_own_port else f"https://{address}"
     return address if address.endswith(path) else address + path
+
+
+def _ollama_address(address: str) -> str:
+    """OLLAMA_HOST is also where the server listens, so the scheme, the host and the port may each be left out."""
+    scheme, _, rest = address.rpartition("://")
+    host, slash, path = rest.partition("/")
+    if host.count(":") > 1 and "[" not in host:
+        host = f"[{host}]"
+    if host.startswith(":"):
+        host = f"127.0.0.1{host}"
+    if not scheme and not re.search(r":\d+$", host):
+        host += ":11434"
+    return f"{scheme or 'http'}://{host}{slash}{path}"
 
 
 def _key(alias: str, configured: str | None) -> str:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,7 @@ import httpx
 from agentkit.blocks import calls_of
 from agentkit.conf import settings
 from agentkit.exceptions import ModelError
-from agentkit.providers import errors, pool, sse
+from agentkit.providers import errors, gpt, pool, sse, think_tags
 from agentkit.providers.body import Body
 from agentkit.providers.catalog import protocol_class
 from agentkit.providers.protocol import Channel, InProcess
@@ -23,6 +24,7 @@ from agentkit.providers.types import Provider, Reply, Request
 from agentkit.text import clean, jsonable
 
 CONNECT_TIMEOUT = 10
+_32_MB = 32 * 2**20
 _HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "agentkit"}
 
 
@@ -33,6 +35,7 @@ class Exchange:
         self._provider = provider
         self._protocol = protocol_class(provider.protocol)(provider, self._pass_on)
         self._emit = emit
+        self._splitter = think_tags.Splitter()
         self._line: pool.Line | None = None
         self._aborted = False
         self._lock = threading.Lock()
@@ -50,6 +53,10 @@ class Exchange:
                 self._line.cut()
 
     def perform(self, request: Request, *, seconds: float) -> Reply:
+        if gpt.needs_responses(self._provider, request):
+            self._switch_to("openai-responses")
+            request = gpt.for_responses(request)
+        self.reply.billing.note_tier(request.settings)
         try:
             if isinstance(self._protocol, InProcess):
                 self._protocol.respond(request)
@@ -65,15 +72,26 @@ class Exchange:
         except (httpx.HTTPError, httpx.InvalidURL, ModelError) as error:
             # From None: the original may quote the key.
             raise self._failure(error) from None
-        self.reply.blocks = jsonable(self.reply.blocks)
+        for channel, text in self._splitter.finish():
+            self._emit(channel, text)
+        self.reply.blocks = think_tags.separate(jsonable(self.reply.blocks))
         if self.reply.finish in (None, "stop"):
             self.reply.finish = "tool_calls" if calls_of(self.reply.blocks) else "stop"
         return self.reply
 
+    def _switch_to(self, protocol: str) -> None:
+        reply = self.reply  # the caller already holds it
+        self._provider = replace(self._provider, protocol=protocol)
+        self._protocol = protocol_class(protocol)(self._provider, self._pass_on)
+        self._protocol.reply = reply
+
     def _pass_on(self, channel: Channel, text: str) -> None:
         if self._aborted:
             raise ModelError("The request was aborted.", code="stream_cut")
-        self._emit(channel, text)
+        pieces = list(self._splitter.feed(text)) if channel == "text" and text else [(channel, text)]
+        # Even when all of it is held back, the caller learns that the model has written something.
+        for piece in pieces or [(channel, "")]:
+            self._emit(*piece)
 
     def _hold(self, line: pool.Line | None) -> None:
         with self._lock:
@@ -82,6 +100,9 @@ class Exchange:
                 line.cut()
 
     def _post(self, line: pool.Line, body: Body, seconds: float) -> None:
+        if body.size > _32_MB and "32-mb-requests" in self._provider.quirks:
+            words = f"The request has {body.size:,} bytes, and provider {self._provider.alias!r} takes 32 MB at most."
+            raise ModelError(words, code="request_too_large")
         patience = max(min(self._provider.timeout, seconds), 0.001)
         deadline = time.monotonic() + seconds
         url = _url(self._provider.base_url, self._protocol.path)
@@ -125,8 +146,8 @@ class Exchange:
             data = json.loads(text)
             errors.raise_if_error(data, event_name or "")
             parse(data)
-        except ModelError:
-            if not self._aborted:
+        except ModelError as error:
+            if not self._aborted and error.code != "malformed_reply":
                 self.reply.usage = None  # the provider disowned this reply
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

@@ -28,8 +28,9 @@ def rendered(
     messages: Sequence[PromptMessage], provider: Provider, render: Callable[[PromptMessage], Iterable[T]]
 ) -> list[T]:
     """Each message is rendered once, however many requests it is in, so the results must not be changed."""
-    done = next((count for count in range(len(messages), 0, -1) if "progress" in messages[count - 1].memo), 0)
-    progress: _Progress = messages[done - 1].memo.pop("progress") if done else _Progress()
+    key = provider.protocol  # one turn's requests to Azure may go by two
+    done = next((count for count in range(len(messages), 0, -1) if key in messages[count - 1].memo), 0)
+    progress: _Progress = messages[done - 1].memo.pop(key) if done else _Progress()
     for original in messages[done:]:
         message = _normal(original, progress.previous, provider, progress.call_ids)
         if all(block["type"] == "reasoning" for block in message.blocks):
@@ -39,7 +40,7 @@ def rendered(
         progress.items += render(message)
         progress.previous = message
     if messages:
-        messages[-1].memo["progress"] = progress
+        messages[-1].memo[key] = progress
     return list(progress.items)
 
 
@@ -53,6 +54,7 @@ def _normal(message: PromptMessage, previous: PromptMessage, provider: Provider,
         valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
         blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        blocks = _follow_new_ids(blocks, calls_of(message.blocks))
     return PromptMessage(message.role, blocks)
 
 
@@ -64,6 +66,24 @@ def _call(call: ToolCall, valid: str, used: set[str]) -> ToolCall:
     used.add(call_id)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call["name"])[:64] or "unnamed"
     return {**call, "id": call_id, "name": name, "arguments": _arguments(call["arguments"])}
+
+
+def _follow_new_ids(blocks: list[Block], originals: list[ToolCall]) -> list[Block]:
+    """OpenRouter finds the signature for one of Gemini's calls by the call's id, in `reasoning_details`."""
+    # Reversed, so that an id which two calls share stands for the first.
+    pairs = reversed(list(zip(originals, calls_of(blocks), strict=True)))
+    new_ids = {original["id"]: call["id"] for original, call in pairs}
+    if all(old == new for old, new in new_ids.items()):
+        return blocks
+    followed = []
+    for block in blocks:
+        if block["type"] == "reasoning" and "reasoning_details" in (state := state_of(block)):
+            for detail in state["reasoning_details"]:
+                if isinstance(detail, dict) and isinstance(detail.get("id"), str):
+                    detail["id"] = new_ids.get(detail["id"], detail["id"])
+            block = {**block, "state": json.dumps(state)}
+        followed.append(block)
+    return followed
 
 
 def _arguments(text: str) -> str:
@@ -93,6 +113,15 @@ def state_of(block: Block) -> Any:
     """The provider's opaque state on a block. The engine leaves it on only for the model that wrote it."""
     state = block.get("state")
     return json.loads(state) if isinstance(state, str) else {}
+
+
+def state_under(block: Block, *keys: str) -> dict[str, Any]:
+    """Only these keys of it, since the same model may have written it through another protocol."""
+    return {key: value for key, value in state_of(block).items() if key in keys}
+
+
+def pdfs_in(message: PromptMessage) -> list[File]:
+    return [block for block in message.blocks if block["type"] == "file" and block["media_type"] == "application/pdf"]
 
 
 def only_text(message: PromptMessage) -> str | None:

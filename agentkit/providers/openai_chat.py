@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
-from agentkit.providers import errors, history
+from agentkit.exceptions import ModelError
+from agentkit.providers import errors, history, references, reply_limits
+from agentkit.providers.anthropic import cache_mark
+from agentkit.providers.finishes import Ending, meaning_of
 from agentkit.providers.protocol import Channel, Protocol
-from agentkit.providers.types import Finish, PromptMessage, Request, Usage, token_count
+from agentkit.providers.types import PromptMessage, Provider, Request, Usage, token_count
+from agentkit.text import dumps
 
-_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "content_filter"}
+_UNREAD = "\n[The PDF {} was attached here, but you cannot read PDFs. Say so if it matters.]\n"
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -22,17 +26,26 @@ class OpenAIChat(Protocol):
         self._state: dict[str, Any] = {}
         self._calls: list[ToolCall] = []
         self._call_at: dict[int | None, ToolCall] = {}
-        self._refused = False
+        self._ending = Ending()
 
     def render_request(self, request: Request) -> dict[str, Any]:
         quirks = self.provider.quirks
+        if "no-pdf" in quirks and request.messages:
+            _refuse_pdfs(request.messages[-1], self.provider)
         messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
         messages += history.rendered(request.messages, self.provider, self._render_message)
+        if "claude-cache-control" in quirks and "no-cache-control" not in quirks and "claude" in request.model:
+            # One mark for what all conversations share, and one for this conversation so far.
+            for index in {0, len(messages) - 1} if request.instructions else {-1}:
+                messages[index] = _marked(messages[index], cache_mark(request))
         body: dict[str, Any] = {"model": request.model, "messages": messages}
-        if request.tools:
-            body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+        if tools := request.tools:
+            if "inline-refs" in quirks:
+                tools = [{**tool, "parameters": references.inlined(tool["parameters"])} for tool in tools]
+            body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if request.max_tokens:
-            body["max_completion_tokens" if "max-completion-tokens" in quirks else "max_tokens"] = request.max_tokens
+            name = "max_completion_tokens" if "max-completion-tokens" in quirks else "max_tokens"
+            body[name] = reply_limits.least(request)
         if self.provider.stream:
             body["stream"] = True
             if "no-stream-options" not in quirks:
@@ -41,25 +54,32 @@ class OpenAIChat(Protocol):
 
     def _render_message(self, message: PromptMessage) -> Iterator[dict[str, Any]]:
         if message.role == "user":
-            yield {"role": "user", "content": history.only_text(message) or list(map(_render_part, message.blocks))}
+            yield self._render_user(message)
         elif message.role == "assistant":
             yield self._render_assistant(message)
         for block in message.blocks:
             if block["type"] == "tool_result":
                 yield {"role": "tool", "tool_call_id": block["id"], "content": block["text"]}
 
+    def _render_user(self, message: PromptMessage) -> dict[str, Any]:
+        if "no-pdf" in self.provider.quirks and (pdfs := history.pdfs_in(message)):
+            blocks = [text_block(_UNREAD.format(dumps(b["name"]))) if b in pdfs else b for b in message.blocks]
+            message = PromptMessage("user", blocks)
+        content = history.only_text(message) or [_render_part(block, self.provider) for block in message.blocks]
+        return {"role": "user", "content": content}
+
     def _render_assistant(self, message: PromptMessage) -> dict[str, Any]:
         rendered: dict[str, Any] = {"role": "assistant", "content": text_of(message.blocks) or None}
         for block in message.blocks:
             if block["type"] == "reasoning":
-                rendered.update(history.state_of(block))
+                rendered.update(history.state_under(block, "reasoning_content", "reasoning_details", "extra_content"))
         if calls := calls_of(message.blocks):
             rendered["tool_calls"] = [
                 {
                     "id": call["id"],
                     "type": "function",
                     "function": {"name": call["name"], "arguments": call["arguments"]},
-                    **history.state_of(call),
+                    **history.state_under(call, "extra_content"),
                 }
                 for call in calls
             ]
@@ -71,7 +91,9 @@ class OpenAIChat(Protocol):
 
     def parse_body(self, body: dict[str, Any]) -> None:
         choice = body["choices"][0]
-        self._parse(body, choice, choice["message"], streamed=False)
+        # A filtered or failed reply may have no message at all.
+        is_normal = meaning_of(choice.get("finish_reason")) in ("stop", "absent")
+        self._parse(body, choice, choice["message"] if is_normal else choice.get("message") or {}, streamed=False)
 
     def parse_event(self, event: dict[str, Any]) -> None:
         choice = (event.get("choices") or [{}])[0]
@@ -82,15 +104,17 @@ class OpenAIChat(Protocol):
         self.reply.id = body.get("id") or self.reply.id
         if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
             self.reply.usage = _parse_usage(usage)
-        if (reason := choice.get("finish_reason")) == "error":
-            errors.raise_if_error({"error": {"message": "The reply ended with the finish reason 'error'."}})
-        elif reason:
-            self.reply.finish = _FINISHES.get(reason, "stop")
+            if "reports-cost" in self.provider.quirks:
+                self.reply.billing.note_cost(usage)
+        self.reply.billing.note_tier(body)
+        self._ending.note(choice.get("finish_reason"))
+        self._ending.note_detail(choice.get("native_finish_reason"))
 
         self._add("reasoning", message.get("reasoning_content") or message.get("reasoning"))
         self._parse_content("text", message.get("content"))
         self._add("text", message.get("refusal"))
-        self._refused |= bool(message.get("refusal"))
+        if message.get("refusal"):
+            self._ending.note("refusal")
         self._parse_state(message, streamed=streamed)
         for call in message.get("tool_calls") or ():
             self._parse_call(call, streamed=streamed)
@@ -146,8 +170,7 @@ class OpenAIChat(Protocol):
         if text:
             self.reply.blocks.append(text_block(text))
         self.reply.blocks.extend(self._calls)
-        if self._refused:
-            self.reply.finish = "refusal"
+        self.reply.finish = self._ending.judge(self.reply.blocks, self.provider)
 
 
 def _is_whole(call: ToolCall, following: dict[str, Any]) -> bool:
@@ -164,12 +187,35 @@ def _continues(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
     return same and "data" not in fragment and not (detail.get("signature") and fragment.get("text"))
 
 
-def _render_part(block: Block) -> dict[str, Any]:
+def _render_part(block: Block, provider: Provider) -> dict[str, Any]:
     if block["type"] != "file":
         return {"type": "text", "text": text_of([block])}
-    if block["media_type"].startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": history.data_url(block)}}
-    return {"type": "file", "file": {"filename": block["name"], "file_data": history.data_url(block)}}
+    url = history.data_url(block)
+    if block["media_type"].startswith("image/") or "pdf-as-image-url" in provider.quirks:
+        return {"type": "image_url", "image_url": {"url": url}}
+    if "pdf-as-document-url" in provider.quirks:
+        return {"type": "document_url", "document_url": url, "document_name": block["name"]}
+    return {"type": "file", "file": {"filename": block["name"], "file_data": url}}
+
+
+def _refuse_pdfs(newest: PromptMessage, provider: Provider) -> None:
+    """An answer to a question about a file that the model never saw would be a guess."""
+    if pdfs := history.pdfs_in(newest):
+        raise ModelError(
+            f"Provider {provider.alias!r} takes no PDF, so {pdfs[0]['name']!r} was not sent. "
+            "Send its text instead, or add a model that reads PDFs to the agent's fallback_models.",
+            code="unsupported_file",
+        )
+
+
+def _marked(message: dict[str, Any], mark: dict[str, Any]) -> dict[str, Any]:
+    """A copy, with the mark on its last text. OpenRouter takes one on no other kind of part."""
+    content = message["content"]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
+    if not (texts := [index for index, part in enumerate(parts) if part["type"] == "text"]):
+        return message
+    parts[texts[-1]] = parts[texts[-1]] | mark
+    return {**message, "content": parts}
 
 
 def _parse_usage(usage: dict[str, Any]) -> Usage:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit.blocks import Block, text_of
-from agentkit.providers import errors, history
+from agentkit.providers import errors, gpt, history
+from agentkit.providers.finishes import Ending, meaning_of
 from agentkit.providers.protocol import Channel, Protocol
 from agentkit.providers.types import PromptMessage, Request, Usage, token_count
 
@@ -23,19 +24,25 @@ class OpenAIResponses(Protocol):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._finished_items: list[tuple[int, dict[str, Any]]] = []
+        self._ending = Ending()
 
     def render_request(self, request: Request) -> dict[str, Any]:
         items = history.rendered(request.messages, self.provider, _render_items)
         body: dict[str, Any] = {"model": request.model, "input": items}
-        if request.instructions:
+        if request.instructions and gpt.caches_instructions(request.model):
             body["instructions"] = request.instructions
+        elif request.instructions:
+            items.insert(0, {"role": "developer", "content": request.instructions})
         if request.tools:
             body["tools"] = [{"type": "function", **tool, "strict": False} for tool in request.tools]
         if request.max_tokens:
             body["max_output_tokens"] = request.max_tokens
         if self.provider.stream:
             body["stream"] = True
-        return {"store": False, **request.settings, **body}
+        defaults: dict[str, Any] = {"store": False}
+        if "ask-encrypted-reasoning" in self.provider.quirks and gpt.may_reason(request.model):
+            defaults["include"] = ["reasoning.encrypted_content"]
+        return {**defaults, **request.settings, **body}
 
     def parse_event(self, event: dict[str, Any]) -> None:
         kind = event.get("type", "")
@@ -47,8 +54,8 @@ class OpenAIResponses(Protocol):
             # The last event's output may be empty, or lack an item's encrypted content.
             items = [item for _, item in sorted(self._finished_items, key=lambda each: each[0])]
             output = event["response"].get("output") or []
-            status = kind.removeprefix("response.")
-            self.parse_body({"status": status, **event["response"], "output": max(items, output, key=len)})
+            status = event["response"].get("status") or kind.removeprefix("response.")
+            self.parse_body({**event["response"], "status": status, "output": max(items, output, key=len)})
 
     def parse_body(self, body: dict[str, Any]) -> None:
         if body.get("error") or body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
@@ -57,12 +64,21 @@ class OpenAIResponses(Protocol):
         self.reply.blocks = [block for item in body["output"] if (block := _parse_item(item))]
         if usage := body.get("usage"):
             self.reply.usage = _parse_usage(usage)
+            if "reports-cost" in self.provider.quirks:
+                self.reply.billing.note_cost(usage)
+        self.reply.billing.note_tier(body)
         parts = [part for item in body["output"] if item.get("type") == "message" for part in _parts(item)]
-        if body.get("status") == "incomplete":
-            filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
-            self.reply.finish = "content_filter" if filtered else "length"
+        if any(part.get("type") == "refusal" for part in parts):
+            self._ending.note("refusal")
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if body.get("status") == "incomplete" and meaning_of(reason) in ("malformed", "broken"):
+            self._ending.note(reason)
         else:
-            self.reply.finish = "refusal" if any(part.get("type") == "refusal" for part in parts) else "stop"
+            self._ending.note(body.get("status") or "completed")
+            self._ending.note_detail(reason)
+
+    def close(self) -> None:
+        self.reply.finish = self._ending.judge(self.reply.blocks, self.provider)
 
 
 def _render_items(message: PromptMessage) -> Iterator[dict[str, Any]]:
@@ -75,7 +91,7 @@ def _render_items(message: PromptMessage) -> Iterator[dict[str, Any]]:
     reasoned = called = False
     later = []
     for block in blocks:
-        state = history.state_of(block)
+        state = _state_of(block)
         reasoned |= block["type"] == "reasoning" and bool(state)
         called |= block["type"] == "tool_call"
         if not reasoned:  # an item's id makes OpenAI look for the reasoning before it
@@ -87,6 +103,13 @@ def _render_items(message: PromptMessage) -> Iterator[dict[str, Any]]:
         elif item:
             yield item
     yield from later
+
+
+def _state_of(block: Block) -> dict[str, Any]:
+    if block["type"] != "reasoning":
+        return history.state_under(block, "id", "phase")
+    item: dict[str, Any] = history.state_of(block)
+    return item if item.get("type") == "reasoning" else {}
 
 
 def _render_item(block: Block, state: dict[str, Any]) -> dict[str, Any]:

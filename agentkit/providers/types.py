@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Literal
 
 from agentkit.blocks import Block, ToolSpec
@@ -54,11 +55,35 @@ class Usage:
 
 
 @dataclass(kw_only=True)
+class Billing:
+    """What a call's price depends on, besides its usage."""
+
+    tier: dict[str, str] = field(default_factory=dict)  # such as {"service_tier": "priority"}
+    hour_cache_write_tokens: int = 0  # those of the cache writes that are kept for an hour
+    reported_cost: Decimal | None = None
+
+    def note_tier(self, source: Mapping[str, Any]) -> None:
+        """From a request's settings, and then from its reply, since a provider may serve another tier."""
+        for key in ("service_tier", "speed"):
+            if isinstance(value := source.get(key), str) and value not in ("", "auto"):
+                self.tier[key] = value
+
+    def note_cost(self, usage: Mapping[str, Any]) -> None:
+        """From OpenRouter's usage. With the project's own key for a vendor, `cost` is only OpenRouter's fee."""
+        amounts = [usage.get("cost")]
+        if usage.get("is_byok"):
+            amounts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        if all(isinstance(amount, int | float) and 0 <= amount < 10_000 for amount in amounts):
+            self.reported_cost = sum((Decimal(str(float(amount or 0))) for amount in amounts), Decimal(0))
+
+
+@dataclass(kw_only=True)
 class Reply:
     blocks: list[Block] = field(default_factory=list)
     finish: Finish | None = None
     usage: Usage | None = None
     id: str = ""
+    billing: Billing = field(default_factory=Billing)
 
 
 def token_count(usage: Any, *path: str) -> int:

@@ -33,6 +33,7 @@ class Reply:
     # By an event's index in the stream: an Event to wait for before it, or "cut" to hang up there.
     before: dict = field(default_factory=dict)
     delay: float = 0
+    reason: str = ""  # sent as it is, in place of the protocol's own word for `finish`
 
     @property
     def text(self):

@@ -14,6 +14,10 @@ def require(condition, complaint):
         raise Rejected(complaint)
 
 
+def _joined(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 @dataclass
 class Prompt:
     """A request, as (role, text) pairs. Roles: user, assistant, call, result."""
@@ -79,9 +83,9 @@ class Prompt:
         for message in self.body["messages"]:
             if message["role"] == "system":
                 require(not self.items, "a late system message")
-                self.system = message["content"]
+                self.system = _joined(message["content"])
             elif message["role"] == "tool":
-                self._result(message["tool_call_id"], message["content"])
+                self._result(message["tool_call_id"], _joined(message["content"]))
             else:
                 require(not self._open, "a message between calls and their results")
                 if message["content"] is not None or not message.get("tool_calls"):
@@ -99,12 +103,17 @@ class Prompt:
             elif item.get("type") == "reasoning":
                 require(item.get("encrypted_content") or item.get("content"), "nothing is stored under that id")
                 require(following.get("type") in ("message", "function_call", "reasoning"), "orphaned reasoning")
+            elif item["role"] == "developer":
+                require(not self.items, "a late developer message")
+                self.system = item["content"]
             else:
                 self._say(item["role"], item["content"])
 
     def _read_anthropic(self):
         require(self.body.get("max_tokens") and self.headers.get("anthropic-version"), "max_tokens and a version")
-        self.system = "".join(part["text"] for part in self.body.get("system", []))
+        budget = self.body.get("thinking", {}).get("budget_tokens", 0)
+        require(self.body["max_tokens"] > budget, "max_tokens must be greater than thinking.budget_tokens")
+        self.system = _joined(self.body.get("system", []))
         self.tools = [tool["name"] for tool in self.body.get("tools", [])]
         for message in self.body["messages"]:
             require(message["content"], "an empty message")
@@ -130,6 +139,7 @@ def chat_body(reply):
     if reply.finish == "refusal":
         message |= {"content": None, "refusal": reply.text}
     finish = {"length": "length", "filter": "content_filter"}.get(reply.finish, "tool_calls" if calls else "stop")
+    finish = reply.reason or finish
     usage = reply.usage and {"prompt_tokens": reply.usage[0], "completion_tokens": reply.usage[1]}
     return {"id": "reply-1", "choices": [{"message": message, "finish_reason": finish}], "usage": usage}
 
@@ -168,7 +178,7 @@ def responses_body(reply):
     reason = {"length": "max_output_tokens", "filter": "content_filter"}.get(reply.finish)
     return {
         "id": "reply-1",
-        "status": "incomplete" if reason else "completed",
+        "status": reply.reason or ("incomplete" if reason else "completed"),
         "incomplete_details": reason and {"reason": reason},
         "output": output,
         "usage": reply.usage and {"input_tokens": reply.usage[0], "output_tokens": reply.usage[1]},
@@ -182,7 +192,7 @@ def responses_events(reply):
     yield from ({"type": "response.output_text.delta", "delta": piece} for piece in reply.pieces)
     for index, item in enumerate(body["output"]):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": f"response.{body['status']}", "response": body}
+    yield {"type": "response.incomplete" if body["incomplete_details"] else "response.completed", "response": body}
 
 
 def anthropic_body(reply):
@@ -192,6 +202,7 @@ def anthropic_body(reply):
         arguments = {} if reply.finish == "length" else json.loads(call.arguments)
         content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments})
     stop = {"length": "max_tokens", "refusal": "refusal", "filter": "refusal"}.get(reply.finish, "end_turn")
+    stop = reply.reason or stop
     usage = reply.usage and {"input_tokens": reply.usage[0], "output_tokens": reply.usage[1]}
     return {"id": "reply-1", "type": "message", "content": content, "stop_reason": stop, "usage": usage}
 

@@ -1,6 +1,7 @@
 """What must hold before a model is called: the turn's budget, and the project's spending caps."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -13,7 +14,7 @@ from agentkit.engine.transitions import children, spending
 from agentkit.exceptions import LimitExceeded
 from agentkit.models import ModelCall, Turn
 from agentkit.models.model_call import Totals
-from agentkit.providers import Request
+from agentkit.providers import Request, reply_limits
 from agentkit.text import dumps
 
 
@@ -49,8 +50,15 @@ def reserve(work: Work, model: str, request: Request) -> tuple[dict[str, Any] | 
     """The call's reservation, if any cap applies, and the request with a limit that makes that enough."""
     if not any(spending.caps_on(work.turn.conversation)):
         return None, request
-    max_tokens = request.max_tokens or spending.DEFAULT_MAX_TOKENS
     # No token is shorter than a byte.
     size = len(dumps([request.instructions, request.tools]).encode()) + sum(size_of(m.blocks) for m in request.messages)
-    reservation = spending.reserve(work.turn.conversation, spending.most_for(model, size, max_tokens))
-    return reservation, replace(request, max_tokens=max_tokens)
+
+    def with_limit(max_tokens: int) -> tuple[dict[str, Any], Request]:
+        most = spending.most_for(model, size, max_tokens, request.settings)
+        return spending.reserve(work.turn.conversation, most), replace(request, max_tokens=max_tokens)
+
+    least, preferred = reply_limits.least(request), reply_limits.preferred(request)
+    if preferred > least:
+        with suppress(LimitExceeded):  # less room to think is better than no call
+            return with_limit(preferred)
+    return with_limit(least)

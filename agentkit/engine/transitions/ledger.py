@@ -89,7 +89,8 @@ def _enter(call: ModelCall, bill: Bill, *, release: bool, **fields: Any) -> None
     call.write(cost=bill.cost, latency_ms=bill.latency_ms, **tokens, **fields)
     if call.reservation:
         # Output that nobody counted in full is charged at its most, or stopping every reply would beat the cap.
-        uncounted = bill.generated and (bill.cost is None or call.status != Status.COMPLETED)
+        ran_to_its_end = call.status == Status.COMPLETED or (call.error or {}).get("code") == "malformed_reply"
+        uncounted = bill.generated and (bill.cost is None or not ran_to_its_end)
         charge = Decimal(call.reservation["amount"]) if uncounted else bill.cost or Decimal(0)
         spending.settle(call.reservation, charge=charge, release=release)
     if (turn := call.turn) and (tokens or call.status == Status.COMPLETED):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
@@ -16,10 +16,8 @@ from agentkit.definitions.budget import dollars
 from agentkit.engine.locks import for_update
 from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Conversation, ModelCall, SpendingCounter
-from agentkit.providers import Usage, prices
-
-# Under a cap a reply must have a limit, or nothing would bound its cost.
-DEFAULT_MAX_TOKENS = 8192
+from agentkit.providers import Usage, prices, reply_limits
+from agentkit.providers.types import Billing
 
 
 @dataclass(frozen=True, order=True)
@@ -65,10 +63,19 @@ def caps_on(conversation: Conversation) -> Iterator[tuple[Cap, str]]:
             yield cap, str(keys[cap.per])
 
 
-def most_for(model: str, input_tokens: int, output_tokens: int) -> Decimal:
+def most_for(model: str, input_tokens: int, output_tokens: int, options: Mapping[str, Any] | None = None) -> Decimal:
+    """`options` are the request's settings, which may ask for a dearer tier or a longer cache."""
+    options = options or {}
+    cache = options.get("cache_control")
+    is_kept_an_hour = isinstance(cache, Mapping) and cache.get("ttl") == "1h"
+    standard = Billing(hour_cache_write_tokens=input_tokens if is_kept_an_hour else 0)
+    asked = replace(standard, tier={})
+    asked.note_tier(options)
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
     costs = [
-        prices.cost(model, Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=written))
+        prices.cost(model, replace(usage, cache_write_tokens=written), billing)
         for written in (0, input_tokens)
+        for billing in ([standard, asked] if asked.tier else [standard])
     ]
     if None in costs:
         raise ConfigurationError(
@@ -82,7 +89,7 @@ def most_for(model: str, input_tokens: int, output_tokens: int) -> Decimal:
 def check_room(conversation: Conversation, model: str, max_tokens: int | None) -> None:
     """Refuse a new turn whose first call could not fit. It takes no lock: `reserve` is what holds the cap."""
     for cap, key in caps_on(conversation):
-        least = prices.cost(model, Usage(output_tokens=max_tokens or DEFAULT_MAX_TOKENS)) or 0
+        least = prices.cost(model, Usage(output_tokens=max_tokens or reply_limits.DEFAULT)) or 0
         counter = SpendingCounter.objects.filter(**_identity(cap, key)).first()
         spent = counter.spent if counter else _in_ledger(cap, key)
         if spent >= cap.limit or spent + least > cap.limit:

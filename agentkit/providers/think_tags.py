@@ -1,0 +1,136 @@
+"""Reasoning that a model writes at the start of its text, as in `<think>draft</think>answer`."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from agentkit.blocks import Block
+from agentkit.providers.protocol import Channel
+
+_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+}
+_LONGEST = max(map(len, _TAGS))
+_ANY_CASE = re.IGNORECASE | re.ASCII
+_OPENING = re.compile("|".join(map(re.escape, _TAGS)), _ANY_CASE)
+_NOT_BLANK = re.compile(r"\S|\Z")
+_LONE_CLOSING = re.compile("</think(ing)?>", _ANY_CASE)
+# Bounded, since each one that is looked at means reading the text before it again.
+_MOST_MENTIONS = 10
+
+
+class Splitter:
+    """Sorts text into channels as it arrives. It holds back only blanks at the start, and what may be half a tag."""
+
+    def __init__(self) -> None:
+        self._closing = ""  # the tag that ends the reasoning which we are in
+        self._held = ""
+        self._blanks: list[str] = []
+        self._has_opened = self._has_reasoned = self._is_answering = False
+
+    def feed(self, text: str) -> Iterator[tuple[Channel, str]]:
+        text, self._held = self._held + text, ""
+        position = 0
+        while position < len(text) and not self._is_answering:
+            if self._closing:
+                reasoning, position = self._read_reasoning(text, position)
+                if reasoning := reasoning if self._has_reasoned else reasoning.lstrip():
+                    self._has_reasoned = True
+                    yield "reasoning", reasoning
+            else:
+                position = self._read_opening(text, position)
+        if self._is_answering:
+            yield "text", self._take_blanks() + text[position:]
+
+    def finish(self) -> Iterator[tuple[Channel, str]]:
+        if rest := self._take_blanks() + self._held:
+            yield "reasoning" if self._closing else "text", rest
+
+    def _take_blanks(self) -> str:
+        blanks, self._blanks = self._blanks, []
+        return "" if self._has_opened else "".join(blanks)
+
+    def _read_opening(self, text: str, position: int) -> int:
+        start = next(_NOT_BLANK.finditer(text, position)).start()
+        self._blanks.append(text[position:start])
+        if opening := _OPENING.match(text, start):
+            self._closing, self._has_opened = _TAGS[opening[0].lower()], True
+            return opening.end()
+        head = text[start : start + _LONGEST]
+        if any(tag.startswith(head.lower()) for tag in _TAGS):
+            self._held = head
+            return len(text)
+        self._is_answering = True
+        return start
+
+    def _read_reasoning(self, text: str, position: int) -> tuple[str, int]:
+        if closing := re.compile(re.escape(self._closing), _ANY_CASE).search(text, position):
+            self._closing = ""
+            return text[position : closing.start()], closing.end()
+        starts = range(max(position, len(text) - len(self._closing)), len(text) + 1)
+        end = next(start for start in starts if self._closing.startswith(text[start:].lower()))
+        self._held = text[end:]
+        return text[position:end], len(text)
+
+
+def separate(blocks: list[Block]) -> list[Block]:
+    """The blocks, with the reasoning that leads their text moved into a block of its own."""
+    whole = "".join(block["text"] for block in blocks if block["type"] == "text")
+    reasoning, answer = _split(whole)
+    if not (to_cut := len(whole) - len(answer)):
+        return blocks
+    separated: list[Block] = []
+    for block in blocks:
+        if block["type"] != "text" or not to_cut:
+            separated.append(block)
+            continue
+        if reasoning:
+            separated.append({"type": "reasoning", "text": reasoning})
+            reasoning = ""
+        rest = block["text"][to_cut:]
+        to_cut = max(to_cut - len(block["text"]), 0)
+        if rest or "state" in block:
+            separated.append({**block, "text": rest})
+    return separated
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The reasoning, and the answer, which is always the end of `text`."""
+    splitter = Splitter()
+    pieces: dict[Channel, list[str]] = {"reasoning": [], "text": []}
+    for channel, piece in (*splitter.feed(text), *splitter.finish()):
+        pieces[channel].append(piece)
+    answer = "".join(pieces["text"])
+    if answer != text:
+        return "".join(pieces["reasoning"]), answer
+    # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+    for closing in islice(_LONE_CLOSING.finditer(text), _MOST_MENTIONS):
+        before, after = text[: closing.start()], text[closing.end() :]
+        if not _is_mention(before, after):
+            return before.strip(), after.lstrip()
+    return "", text
+
+
+def _is_mention(before: str, after: str) -> bool:
+    """Whether the closing tag between these is part of what an answer says."""
+    line = before.rpartition("\n")[2]
+    is_paired = "<think" in before.lower()
+    is_in_code = before.count("`") % 2 == 1
+    is_in_string = line.replace('\\"', "").count('"') % 2 == 1
+    if is_paired or is_in_code or is_in_string:
+        return True
+    if after.lstrip().startswith(("{", "```")):  # a sentence about the tag would not go on with data
+        return False
+    is_introduced = before.rstrip().endswith((":", "(", "[", "\u201c", "\u2018", "«"))
+    follows_a_word = line.endswith(" ") and re.match(r"[\w,]", line.rstrip()[-1:]) is not None
+    begins_a_sentence = not line[-1:].strip() and after.startswith(" ") and after[1:2].islower()
+    is_punctuated = after.startswith((".", ",", ";", ":", "?", "!", ")", "'", "\u201d", "\u2019"))
+    is_emphasised = before.endswith("*") and after.startswith("*")
+    return is_introduced or follows_a_word or begins_a_sentence or is_punctuated or is_emphasised
