@@ -1,11 +1,22 @@
 """OpenTelemetry spans, named after the GenAI conventions. Without that package they cost nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from agentkit.blocks import Block
 from agentkit.conf import settings
+from agentkit.text import dumps, parse_object
+
+# Where the conventions' words differ from ours.
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "azure-responses": "azure.ai.openai",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+}
+_FINISH_REASONS = {"tool_calls": "tool_call", "refusal": "content_filter"}
 
 
 @cache
@@ -37,6 +48,11 @@ def carrier() -> dict[str, str]:
     return {name: value for name, value in headers.items() if name != "baggage"}
 
 
+def _model_attributes(model: str) -> dict[str, str]:
+    alias, _, name = model.partition(":")
+    return {"provider.name": _PROVIDER_NAMES.get(alias, alias), "request.model": name}
+
+
 class Span:
     def __init__(self, span: Any = None) -> None:
         self._span = span
@@ -51,19 +67,57 @@ class Span:
     def wants_content(self) -> bool:
         return self._span is not None and settings.TRACE_CONTENT
 
+    def set_messages(
+        self,
+        prompt: Iterable[tuple[str, Sequence[Block]]],
+        reply: Sequence[Block],
+        finish: str,
+        private_tools: Collection[str],
+    ) -> None:
+        """`prompt` gives each message's role and blocks. Private tools' arguments and results are left out."""
+
+        def message(role: str, blocks: Sequence[Block]) -> dict[str, Any]:
+            return {"role": role, "parts": [_part(block, private_tools) for block in blocks]}
+
+        output = {**message("assistant", reply), "finish_reason": _FINISH_REASONS.get(finish, finish)}
+        self.set({"input.messages": dumps([message(*each) for each in prompt]), "output.messages": dumps([output])})
+
     def fail(self, code: str) -> None:
         if self._span:
             self._span.set_attribute("error.type", code)
             self._span.set_status(_api().trace.StatusCode.ERROR)
 
 
+def _part(block: Block, private_tools: Collection[str]) -> dict[str, Any]:
+    if block["type"] == "text" or block["type"] == "reasoning":
+        return {"type": block["type"], "content": block["text"]}
+    if block["type"] == "file":
+        modality = "image" if block["media_type"].startswith("image/") else "document"
+        return {"type": "file", "modality": modality, "mime_type": block["media_type"], "file_id": block["id"]}
+    is_private = block["name"] in private_tools or block.get("private")
+    if block["type"] == "tool_result":
+        return {"type": "tool_call_response", "id": block["id"], "response": None if is_private else block["text"]}
+    arguments = None if is_private else _parsed(block["arguments"])
+    return {"type": "tool_call", "id": block["id"], "name": block["name"], "arguments": arguments}
+
+
+def _parsed(arguments: str) -> object:
+    try:
+        return parse_object(arguments)
+    except ValueError:
+        return arguments
+
+
 @contextmanager
 def span(
     operation: str, name: str, attributes: Mapping[str, Any], parent: Mapping[str, str] | None = None
 ) -> Iterator[Span]:
+    """A `request.model` is given as "provider:name", and recorded as two attributes."""
     if (tracer := _tracer()) is None:
         yield Span()
         return
+    if model := attributes.get("request.model"):
+        attributes = {**attributes, **_model_attributes(model)}
     api = _api()
     with tracer.start_as_current_span(
         f"{operation} {name}",
