@@ -1,3 +1,4 @@
+import json
 import logging
 from io import StringIO
 
@@ -43,6 +44,44 @@ def test_spans_join_the_requests_trace_and_hold_no_content_by_default(
     assert (asked.attributes["gen_ai.usage.input_tokens"], turn.attributes["gen_ai.conversation.id"]) == (10, chat.pk)
     assert refused.attributes["error.type"] == turn.attributes["error.type"] == "authentication_failed"
     assert ("CONTENT" in "".join(span.to_json() for span in spans())) == with_content
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("alias", "name"),
+    [("azure", "azure.ai.openai"), ("gemini", "gcp.gemini"), ("mistral", "mistral_ai"), ("ollama", "ollama")],
+)
+def test_spans_name_the_provider_and_the_model_as_the_conventions_do(spans, model, configure, alias, name):
+    configure(PROVIDERS={alias: {"BASE_URL": model.url, "API_KEY": "key"}})
+    agentkit.run("bot", "hi", model=f"{alias}:m:8b")
+    named = [(span.attributes["gen_ai.provider.name"], span.attributes["gen_ai.request.model"]) for span in spans()]
+    assert named == [(name, "m:8b")] * 2
+
+
+def test_traced_messages_hold_tool_calls_and_a_finish_reason_but_no_private_values(spans, agent, model, configure):
+    configure(TRACE_CONTENT=True)
+
+    def echo(word: str) -> str:
+        return word
+
+    tools = [tool(echo, name=name, effect="read", private=name == "hush") for name in ("say", "hush")]
+    model.will(Reply(calls=[call("say", word="aloud"), call("hush", word="SECRET")], reasoning="Hmm."))
+    agentkit.run(agent(*tools), "hi")
+
+    first, second = (span.attributes for span in spans() if span.name == "chat m")
+    parts = [
+        {"type": "reasoning", "content": "Hmm."},
+        {"type": "tool_call", "id": "call_0", "name": "say", "arguments": {"word": "aloud"}},
+        {"type": "tool_call", "id": "call_0", "name": "hush", "arguments": None},
+    ]
+    output = json.loads(first["gen_ai.output.messages"])
+    assert output == [{"role": "assistant", "parts": parts, "finish_reason": "tool_call"}]
+    results = json.loads(second["gen_ai.input.messages"])[-1]["parts"]
+    assert [(part["type"], part["response"]) for part in results] == [
+        ("tool_call_response", "aloud"),
+        ("tool_call_response", None),
+    ]
+    assert "SECRET" not in "".join(span.to_json() for span in spans())
 
 
 def test_log_records_carry_the_turns_id(agent, model, caplog):

@@ -5,12 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from django.utils.translation import gettext
 
 from agentkit import tracing
-from agentkit.blocks import text_of
 from agentkit.conf import settings
 from agentkit.engine import prompt, summaries
 from agentkit.engine.locks import locked_turn
@@ -24,7 +22,6 @@ from agentkit.providers.catalog import get_provider
 from agentkit.providers.exchange import Exchange
 from agentkit.sql import pools
 from agentkit.streaming.drafts import DraftWriter
-from agentkit.text import dumps
 
 LONGEST_WAIT = 3600
 SMALLEST_WINDOW = 500
@@ -52,15 +49,14 @@ class Attempt:
     def __call__(self, commit: Commit) -> Action | None:
         began = time.monotonic()
         failure = None
-        attributes = {"provider.name": self.model.partition(":")[0], "request.model": self.request.model}
         try:
-            with tracing.span("chat", self.request.model, attributes) as span:
+            with tracing.span("chat", self.request.model, {"request.model": self.model}) as span:
                 self._send()
                 self._describe(span)
         except (ModelError, ConfigurationError) as error:
             failure = error
         usage, latency_ms = self.reply.usage, round((time.monotonic() - began) * 1000)
-        cost = prices.cost(self.model, usage) if usage else None
+        cost = prices.cost_of(self.model, self.reply)
         bill = ledger.Bill(usage, cost, latency_ms, generated=self.generated or not failure)
         try:
             if failure:
@@ -90,15 +86,9 @@ class Attempt:
         if usage:
             span.set({"usage.input_tokens": usage.input_tokens, "usage.output_tokens": usage.output_tokens})
         if span.wants_content:
-            messages: dict[str, list[Any]] = {
-                "input": [(m.role, m.blocks) for m in self.request.messages],
-                "output": [("assistant", reply.blocks)],
-            }
-            for side, pairs in messages.items():
-                shown = [
-                    {"role": role, "parts": [{"type": "text", "content": text_of(blocks)}]} for role, blocks in pairs
-                ]
-                span.set({f"{side}.messages": dumps(shown)})
+            private = {name for name, tool in self.work.agent.all_tools.items() if tool.private}
+            sent = [(message.role, message.blocks) for message in self.request.messages]
+            span.set_messages(sent, reply.blocks, reply.finish or "", private)
 
     def _emit(self, channel: str, text: str) -> None:
         self.generated = True
