@@ -46,6 +46,7 @@ class File(TypedDict):
     media_type: str
     size: int
     note: NotRequired[str]  # what the model is told beside a text file, such as the code page that was assumed
+    part: NotRequired[tuple[int, int]]  # the bytes of a text file that a summariser is given, never stored
     data: NotRequired[bytes]  # loaded for a request, never stored
 
 
@@ -74,7 +75,8 @@ def size_of(blocks: Iterable[Block]) -> int:
     for block in blocks:
         size += len(json.dumps(block, ensure_ascii=False).encode())
         if block["type"] == "file":
-            size += block["size"] if block["media_type"].startswith("text/") else 5000 + block["size"] // 100
+            start, stop = block.get("part", (0, block["size"]))
+            size += stop - start if block["media_type"].startswith("text/") else 5000 + block["size"] // 100
     return size
 
 

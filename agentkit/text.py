@@ -4,7 +4,7 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import Iterable, Iterator, Mapping, MappingView
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from django.utils.functional import Promise
 MAX_DEPTH = 30
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_WITHIN_A_CHARACTER = re.compile(rb"[\x80-\xbf]*")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -33,6 +34,12 @@ def decode(data: bytes) -> str | None:
             text = data.decode(encoding)
             return None if _CONTROL.search(text) else text
     return None
+
+
+def utf8_slice(data: bytes, start: int, stop: int) -> bytes:
+    """Both ends move on to the start of a character, so that slices which meet lose none."""
+    start, stop = (_WITHIN_A_CHARACTER.match(data, each).end() for each in (start, stop))  # type: ignore[union-attr]
+    return data[start:stop]
 
 
 def jsonable(value: object, *, depth: int = 100) -> Any:
@@ -71,11 +78,15 @@ def as_text(data: object) -> str:
 
 
 def parse_object(text: str) -> dict[str, Any]:
-    """A JSON object that can be stored. Raises ValueError, with a reason that a model can act on."""
+    """A call's arguments, as they can be stored. Raises ValueError, with a reason that a model can act on."""
     try:
-        data = _DECODER.decode(text)
+        data = _DECODER.decode(text.strip() or "{}")
+        if isinstance(data, str) and data.strip()[:1] in ("{", ""):  # encoded twice
+            data = _DECODER.decode(data.strip() or "{}")
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+    if data is None or data == []:  # other ways to say that there are none
+        return {}
     if not isinstance(data, dict):
         raise ValueError("it is not a JSON object")
     return dict(jsonable(data, depth=MAX_DEPTH))
@@ -110,6 +121,19 @@ def _finite(number: str) -> float:
     return value if math.isfinite(value := float(number)) else _refuse(number)
 
 
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if value is not found[key] and dumps(value) != dumps(found[key]):
+            raise ValueError(f"it gives {key[:100]!r} two values")
+    return found
+
+
+def distinct(values: Iterable[Any]) -> list[Any]:
+    """JSON values, each once, whatever the order of its keys."""
+    return list({json.dumps(value, sort_keys=True): value for value in values}.values())
+
+
 _OPENING = re.compile(r"[{\[]")
 # Not strict, because models write raw line breaks inside strings.
-_DECODER = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite, strict=False)
+_DECODER = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite, object_pairs_hook=_unambiguous, strict=False)

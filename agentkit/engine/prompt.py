@@ -9,13 +9,13 @@ from typing import Any, cast
 from django.db.models import Q, QuerySet
 
 from agentkit.blocks import Block, calls_of, text_block
-from agentkit.engine import summaries
+from agentkit.engine import summaries, summary_prompt, withholding
 from agentkit.engine.turn_context import project_code
 from agentkit.models import Attachment, Message, ModelCall, Snapshot, Turn
 from agentkit.models.prepared import Prepared
 from agentkit.providers import PromptMessage, Request, json_actions
 from agentkit.sql import pools
-from agentkit.text import dumps
+from agentkit.text import dumps, utf8_slice
 
 
 def _visible(conversation_id: str, turn_id: str, context: int, through: int) -> QuerySet[Message]:
@@ -33,41 +33,13 @@ def history_of(turn: Turn, through: int = 2**31 - 1) -> list[Message]:
         history = list(_visible(*bounds).filter(summaries.uncovered(summary, turn)))
     else:
         history = _VISIBLE(*bounds).fetch()
-    if turn.sequence > 1:
-        _withhold_rejected(history, turn)
-    return history
-
-
-def after_summary(history: Sequence[Message], turn: Turn) -> list[Message]:
-    """What `history_of` would now read, for a history whose last message is a new summary."""
-    summary, before = history[-1], history[:-1]
-    left = summaries.left_by(summary, before, turn)
-    # What is left of an earlier turn may no longer include an answer.
-    if any(m.turn_id not in (None, turn.pk) for m in summaries.covered(before, summary.metadata["covers"])):
-        _withhold_rejected(left, turn)
-    return left
-
-
-def _withhold_rejected(history: Sequence[Message], turn: Turn) -> None:
-    """An input that the provider refused outright would fail every later turn too. These copies are never stored."""
-    answered = {message.turn_id for message in history if message.role == Message.Role.ASSISTANT} | {turn.pk, None}
-    if not (unanswered := {message.turn_id for message in history} - answered):
-        return
-    failed = Turn.objects.filter(pk__in=unanswered).values_list("pk", "error")
-    codes: dict[str | None, str] = {pk: error["code"] for pk, error in failed if error}
-    for message in history:
-        code = codes.get(message.turn_id)
-        if code == "content_filter" and message.kind == Message.Kind.TEXT:
-            message.blocks = [text_block("[A message that the content filter blocked.]")]
-        elif code == "bad_request":
-            note = text_block("[A file that could not be read.]")
-            message.blocks = [note if block["type"] == "file" else block for block in message.blocks]
+    return withholding.apply(history, turn) if turn.sequence > 1 else history
 
 
 def state_scope(model: str, snapshot: Snapshot, history: Sequence[Message]) -> str:
     """Opaque state goes back only to the model that wrote it, and only behind the prefix that it was bound to."""
-    summary = [message.pk for message in history if message.kind == "summary"]
-    return hashlib.sha256(f"{model} {snapshot.digest} {summary}".encode()).hexdigest()[:16]
+    changes = [message.pk for message in history if message.kind == Message.Kind.SUMMARY or message.is_omission]
+    return hashlib.sha256(f"{model} {snapshot.digest} {changes}".encode()).hexdigest()[:16]
 
 
 class Assembler:
@@ -94,11 +66,11 @@ def _assemble(history: Sequence[Message], turn: Turn, scope: str) -> list[Prompt
     for message in _turn_by_turn(history):
         # An unfinished reply stays only as an earlier turn's last words. A retry asks again without it.
         is_dropped = "unfinished" in message.engine_metadata and last_of_turn.get(message.turn_id) != message
-        if message.tool_execution_id or is_dropped:
+        if message.tool_execution_id or is_dropped or message.is_omission:
             continue
         blocks = [_prepare(block, keep_state=message.state_scope == scope) for block in message.blocks]
         if message.kind == Message.Kind.SUMMARY:
-            blocks = [text_block(summaries.LEAD_IN + message.text)]
+            blocks = [text_block(summary_prompt.LEAD_IN + message.text)]
         is_raw = message.engine_metadata.get("sent_back") == "unreadable_action"
         prompt.append(PromptMessage("user" if message.role == Message.Role.USER else "assistant", blocks, is_raw))
         if calls := calls_of(blocks):
@@ -132,7 +104,7 @@ def replay(call: ModelCall) -> Request | None:
         return None
     history = history_of(call.turn, call.last_message_sequence)
     if call.summary:
-        return Request(model=call.model, **summaries.request_for(history, **call.summary))
+        return Request(model=call.model, **summary_prompt.request_for(history, call.summary))
     request = Request(model=call.model, **Assembler().request_for(call.snapshot, history, call.turn, scope="none"))
     return json_actions.render_request(request) if call.snapshot.tool_calling == "json" else request
 
@@ -145,7 +117,7 @@ def with_files(prompt: Sequence[PromptMessage], turn: Turn, files: dict[str, byt
             return block
         if (data := files[block["id"]]) is None:
             return text_block(f"[The file {dumps(block['name'])} is no longer available.]")
-        return {**block, "data": data}
+        return {**block, "data": utf8_slice(data, *block["part"]) if "part" in block else data}
 
     holders = {index: m for index, m in enumerate(prompt) if m.role == "user" and _has_files(m)}
     wanted = {block["id"] for m in holders.values() for block in m.blocks if block["type"] == "file"}

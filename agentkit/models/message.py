@@ -86,6 +86,11 @@ class Message(Row):
         return self.metadata if self.turn_id or self.kind == self.Kind.SUMMARY else {}
 
     @property
+    def is_omission(self) -> bool:
+        """A note of the engine's that lists, by id, the messages and files that prompts go on without."""
+        return "left_out" in self.engine_metadata
+
+    @property
     def text(self) -> str:
         return text_of(self.content)
 

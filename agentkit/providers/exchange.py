@@ -157,6 +157,7 @@ class Exchange:
                 f"This is no {self._provider.protocol} reply ({type(error).__name__}: {error}). "
                 f"Check the provider's BASE_URL and PROTOCOL. It sent: {text}",
                 code="bad_reply",
+                transient=not text.lstrip().startswith("<"),  # a web page means a wrong address
             ) from error
 
     def _failure(self, error: Exception) -> ModelError:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentkit.blocks import Block, calls_of, text_block, text_of
 from agentkit.providers.types import PromptMessage, Request
-from agentkit.text import as_text, dumps, find_json
+from agentkit.text import as_text, distinct, dumps, find_json
 
 FORMAT = """\
 Reply with exactly one JSON object, and nothing else. To use a tool:
@@ -38,16 +38,22 @@ def _render_message(message: PromptMessage) -> PromptMessage:
 
 
 def parse_action(text: str) -> list[Block]:
-    """The first action in a reply, as the blocks that a native reply would have. Raises ValueError if it has none."""
-    for action in find_json(text.rpartition("</think>")[2]):
-        if not isinstance(action, dict):
-            continue
-        thought = action.get("thought")
-        blocks: list[Block] = [{"type": "reasoning", "text": as_text(thought)}] if thought else []
-        if action.get("tool") and isinstance(action["tool"], str):
-            arguments = action.get("arguments") or {}
-            arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-            return [*blocks, {"type": "tool_call", "id": "", "name": action["tool"], "arguments": arguments}]
-        if action.get("final") not in (None, ""):
-            return [*blocks, text_block(as_text(action["final"]))]
-    raise ValueError(f"That is not a readable action. {FORMAT}")
+    """A reply's action, as the blocks that a native reply would have. Raises ValueError unless it has just one."""
+    readings = [blocks for action in find_json(text) if isinstance(action, dict) and (blocks := _blocks_of(action))]
+    if not readings:
+        raise ValueError(f"That is not a readable action. {FORMAT}")
+    if len(distinct(blocks[-1] for blocks in readings)) > 1:
+        raise ValueError(f"That is more than one action, so none was taken. {FORMAT}")
+    return readings[0]
+
+
+def _blocks_of(action: dict[str, Any]) -> list[Block]:
+    thought = action.get("thought")
+    blocks: list[Block] = [{"type": "reasoning", "text": as_text(thought)}] if thought else []
+    if action.get("tool") and isinstance(action["tool"], str):
+        arguments = action.get("arguments") or {}
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        return [*blocks, {"type": "tool_call", "id": "", "name": action["tool"], "arguments": arguments}]
+    if action.get("final") not in (None, ""):
+        return [*blocks, text_block(as_text(action["final"]))]
+    return []

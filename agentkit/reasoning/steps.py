@@ -10,7 +10,7 @@ from agentkit.conf import settings
 from agentkit.definitions import registry
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.tools import Tool, tool
-from agentkit.engine import prompt, summaries
+from agentkit.engine import prompt, summary_prompt
 from agentkit.engine.verbs.nested import run_nested
 from agentkit.exceptions import ConfigurationError, InvalidInput, ToolError, TurnFailed, suggest
 from agentkit.models import Message, Turn
@@ -69,7 +69,7 @@ def _readable(history: Any) -> Any:
     if isinstance(history, str):
         return history
     return [
-        {each.role: " ".join(map(summaries.describe, each.content))} if isinstance(each, Message) else each
+        {each.role: " ".join(map(summary_prompt.describe, each.content))} if isinstance(each, Message) else each
         for each in history
     ]
 

@@ -4,7 +4,7 @@ from textwrap import indent
 from typing import Any
 
 from agentkit.definitions import registry
-from agentkit.engine import summaries
+from agentkit.engine import summary_prompt
 from agentkit.exceptions import suggest
 from agentkit.models import ToolExecution, Turn
 from agentkit.text import jsonable
@@ -16,7 +16,9 @@ __unittest = __tracebackhide__ = True
 def describe(turn: Turn) -> str:
     turn = Turn.objects.get(pk=turn.pk)
     lines = [f"The turn of {turn.agent_name} is {turn.status}. {turn.error or ''} {turn.error_detail}".strip()]
-    lines += [f"  {m.role}: {' '.join(map(summaries.describe, m.content)).strip()[:500]}" for m in turn.messages.all()]
+    lines += [
+        f"  {m.role}: {' '.join(map(summary_prompt.describe, m.content)).strip()[:500]}" for m in turn.messages.all()
+    ]
     for execution in turn.tool_executions.exclude(status=ToolExecution.Status.COMPLETED):
         lines.append(indent(f"{execution.tool_name} is {execution.status}.\n{execution.error_detail}".strip(), "  "))
     return "\n".join([*lines, *(indent(describe(child), "  ") for child in turn.children.order_by("created_at"))])

@@ -42,8 +42,8 @@ def error(status, **fields):
         (error(400, message="prompt is too long: 250000 tokens"), "context_overflow", 1),
         (Raw(400, [{"error": {"message": "The input token count exceeds"}}]), "context_overflow", 1),
         (Raw(200, "<html>Sign in</html>"), "bad_reply", 1),
-        (Raw(200, {"choices": []}), "bad_reply", 1),
-        (Raw(200, "null"), "bad_reply", 1),
+        pytest.param(Raw(200, {"choices": []}), "bad_reply", 3, marks=pytest.mark.slow),
+        pytest.param(Raw(200, "null"), "bad_reply", 3, marks=pytest.mark.slow),
         (Raw(302, "moved", {"Location": "/elsewhere"}), "bad_reply", 1),
     ],
 )

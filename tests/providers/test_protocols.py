@@ -54,7 +54,8 @@ def test_parallel_calls_and_an_answer(bot, model):
         (Reply([], reasoning="Hmm."), ["empty_reply"]),
     ],
 )
-def test_an_unfinished_reply_fails_the_turn_and_is_kept(bot, model, reply, codes):
+def test_an_unfinished_reply_fails_the_turn_and_is_kept(bot, model, configure, reply, codes):
+    configure(MODEL_RETRIES=0)
     model.will(reply)
     turn = agentkit.run(bot, "hi")
     assert (turn.status, turn.output_text, turn.usage["output_tokens"]) == ("failed", reply.text, 5)

@@ -3,16 +3,13 @@
 from datetime import timedelta
 from functools import partial
 
-from django.utils.translation import gettext
-
-from agentkit.blocks import text_block, text_of
-from agentkit.engine import prompt, snapshots, summaries
-from agentkit.engine.runner import limits, replies
+from agentkit.engine import prompt, snapshots, summaries, summary_prompt
+from agentkit.engine.runner import limits, replies, summarising
 from agentkit.engine.runner.attempts import Attempt
 from agentkit.engine.runner.work import Action, Commit, Outcome, Work, nothing
 from agentkit.engine.transitions import ledger, turns
 from agentkit.exceptions import ConfigurationError, LimitExceeded
-from agentkit.models import Message, db
+from agentkit.models import db
 from agentkit.providers import Reply, Request, catalog, json_actions
 from agentkit.sql import pools
 
@@ -46,13 +43,15 @@ def _ask(work: Work, model: str) -> Action:
         ledger.abandon(turn, ledger.Status.INTERRUPTED)
 
     options = catalog.settings_for(model, work.agent.model_settings)
-    request_with = partial(Request, model=model.partition(":")[2], max_tokens=options.pop("max_tokens", None))
-    is_full = work.prompt_tokens > work.context_window * summaries.FULL
-    if summary := summaries.plan(work.history, turn, work.context_window) if is_full else None:
-        request = request_with(**summaries.request_for(work.history, **summary))
-        interpret, is_shown = partial(_read_summary, work, summary["covers"]), False
+    max_tokens = options.pop("max_tokens", None)
+    request_with = partial(Request, model=model.partition(":")[2], max_tokens=max_tokens)
+    if summary := summarising.plan(work, max_tokens):
+        prompt_fields = summary_prompt.request_for(work.history, summary)
+        request = request_with(**prompt_fields, settings=summarising.settings_from(options))
+        interpret, is_shown = partial(_read_summary, work, summary), False
     else:
-        scope = prompt.state_scope(model, work.snapshot, work.history if turn.conversation.has_summaries else ())
+        has_new_prefix = turn.conversation.has_summaries or work.has_omissions
+        scope = prompt.state_scope(model, work.snapshot, work.history if has_new_prefix else ())
         request = request_with(**work.assembler.request_for(work.snapshot, work.history, turn, scope), settings=options)
         interpret = partial(_read_reply, work, scope)
         # Text that no check has passed yet, or a raw action, is not for the owner's eyes.
@@ -84,23 +83,5 @@ def _read_reply(work: Work, scope: str, reply: Reply) -> Outcome:
     return partial(replies.record, work, db.persist(lambda: replies.judge(work, reply)), scope, str(reply.id))
 
 
-def _read_summary(work: Work, covers: int, reply: Reply) -> Outcome:
-    def record() -> None:
-        turn, text = work.turn, text_of(reply.blocks).strip()
-        if not text or reply.finish in ("refusal", "content_filter"):
-            message = gettext("The conversation is too long, and the model did not summarise it.")
-            turns.fail(turn, "summary_failed", message)
-            return
-        sources = summaries.covered(work.history, covers)
-        work.append(
-            role=Message.Role.USER,
-            kind=Message.Kind.SUMMARY,
-            blocks=[text_block(text)],
-            metadata={"covers": covers, "context": min(covers, turn.context_message_sequence or 0)},
-            # It may repeat anything that it stands for.
-            internal=any(m.internal or (m.tool_execution and m.tool_execution.private) for m in sources),
-        )
-        work.history = prompt.after_summary(work.history, turn)
-        turns.note_progress(turn, model_retries=0)
-
-    return record
+def _read_summary(work: Work, plan: summaries.Plan, reply: Reply) -> Outcome:
+    return partial(summarising.record, work, plan, reply)

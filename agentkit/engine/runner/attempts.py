@@ -1,6 +1,5 @@
 """One attempt at a model call, and what follows when it fails."""
 
-import random
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,9 +8,9 @@ from functools import partial
 from django.utils.translation import gettext
 
 from agentkit import tracing
-from agentkit.conf import settings
-from agentkit.engine import prompt, summaries
+from agentkit.engine import prompt
 from agentkit.engine.locks import locked_turn
+from agentkit.engine.runner import setbacks, summarising
 from agentkit.engine.runner.claims import ClaimLost
 from agentkit.engine.runner.work import Action, Commit, Outcome, Work
 from agentkit.engine.transitions import ledger, turns
@@ -22,9 +21,6 @@ from agentkit.providers.catalog import get_provider
 from agentkit.providers.exchange import Exchange
 from agentkit.sql import pools
 from agentkit.streaming.drafts import DraftWriter
-
-LONGEST_WAIT = 3600
-SMALLEST_WINDOW = 500
 
 
 class Attempt:
@@ -117,24 +113,12 @@ class Attempt:
             message = gettext(errors.MESSAGES.get(error.code, errors.MESSAGES[ModelError.code]))
         ledger.fail(call, bill, {"code": error.code, "message": message}, str(error))
 
-        smaller = int(min(work.prompt_tokens, work.context_window) * 0.6)
         if work.claim.seconds_left <= 0:
             return  # the loop names the real cause
-        if isinstance(error, ModelError) and error.transient and turn.model_retries < settings.MODEL_RETRIES:
-            backoff = 2**turn.model_retries * random.uniform(1, 1.25)
-            work.retry_in = min(backoff if error.retry_after is None else error.retry_after, LONGEST_WAIT)
-            turn.write(model_retries=turn.model_retries + 1)
-        elif error.code == "context_overflow" and self._can_shrink_to(smaller):
-            turn.write(context_window=smaller)
-        elif turn.fallbacks < len(work.agent.fallback_models) and error.code != "content_filter":
-            turn.write(fallbacks=turn.fallbacks + 1, model_retries=0, context_window=None)
-        else:
+        if call.summary and summarising.after_failure(work, call.summary, error.code):
+            return
+        if not setbacks.after_failure(work, error):
             turns.fail(turn, error.code, message, str(error))
-
-    def _can_shrink_to(self, window: int) -> bool:
-        # However short the history looks, one summary is worth a try. After that, only while it can matter.
-        is_worth_it = window >= SMALLEST_WINDOW or self.work.turn.context_window is None
-        return is_worth_it and summaries.plan(self.work.history, self.work.turn, window) is not None
 
     def _bill_late(self, bill: ledger.Bill) -> None:
         with locked_turn(self.work.claim.turn_id) as turn:

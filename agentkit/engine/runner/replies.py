@@ -2,12 +2,14 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from django.utils.translation import gettext, gettext_noop
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
+from agentkit.engine.runner import setbacks
 from agentkit.engine.runner.calls import Call, invalid_arguments
 from agentkit.engine.runner.claims import is_crash
 from agentkit.engine.runner.context import project_code_with_context
@@ -15,9 +17,11 @@ from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.engine.turn_context import project_code
+from agentkit.engine.withholding import FLAGGED
 from agentkit.logs import report
 from agentkit.models import Message, ToolExecution
-from agentkit.providers import Reply, json_actions
+from agentkit.models.tool_execution import LASTING
+from agentkit.providers import Reply, json_actions, written_calls
 from agentkit.text import clean, parse_object
 
 _UNFINISHED = {
@@ -26,6 +30,7 @@ _UNFINISHED = {
     "content_filter": ("content_filter", gettext_noop("The provider's content filter blocked the reply.")),
     "empty": ("empty_reply", gettext_noop("The model's reply was empty.")),
 }
+_MALFORMED = ("unreadable_action", "invalid_output")  # what another model may do better
 _CUT = Result.failure(
     "arguments_cut_off", "The tool did not run, because your reply was cut off by its token limit. Ask for less."
 )
@@ -41,6 +46,7 @@ class Verdict:
     advice: str = ""
     detail: str = ""
     hidden: bool = False
+    was_said_earlier: bool = False  # the answer is already in the transcript, beside the last calls
 
 
 def judge(work: Work, reply: Reply) -> Verdict:
@@ -50,12 +56,13 @@ def judge(work: Work, reply: Reply) -> Verdict:
         unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
         # No check has passed this text, and a raw action may hold a private tool's arguments.
         return Verdict(unfinished, problem=_unfinished(reply.finish), hidden=is_json or bool(agent.all_checks))
+    if not (calls_of(blocks) or text_of(blocks).strip()):
+        return _judge_silence(work, blocks)
     if is_json:
         try:
             blocks = json_actions.parse_action(text_of(blocks))
         except ValueError as error:
-            problem = ("unreadable_action", gettext("The model's reply could not be read."))
-            return Verdict(blocks, problem=problem, advice=str(error), hidden=True)
+            return _unreadable(blocks, str(error))
     if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
         message = gettext("The model asked for more than {limit} tools at once (MAX_CALLS_A_REPLY).")
         problem = ("too_many_calls", message.format(limit=most))
@@ -63,8 +70,39 @@ def judge(work: Work, reply: Reply) -> Verdict:
     if wanted := calls_of(blocks):
         return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])
     if not text_of(blocks).strip():
-        return Verdict(blocks, problem=_unfinished("empty"))
+        return _judge_silence(work, blocks)
+    if not is_json and _is_a_call_as_text(work, text_of(blocks)):
+        return _unreadable(blocks, written_calls.ADVICE)
     return _judge_answer(work, blocks)
+
+
+def _unreadable(blocks: list[Block], advice: str) -> Verdict:
+    problem = ("unreadable_action", gettext("The model's reply could not be read."))
+    return Verdict(blocks, problem=problem, advice=advice, hidden=True)
+
+
+def _is_a_call_as_text(work: Work, text: str) -> bool:
+    tools = [spec["name"] for spec in work.snapshot.tools]
+    # A typed answer may well have a `name` and `arguments`.
+    return written_calls.has_markup(text, tools) or (
+        not work.agent.output_type and written_calls.is_bare_json(text, tools)
+    )
+
+
+def _judge_silence(work: Work, blocks: list[Block]) -> Verdict:
+    """A model that has answered beside a write has nothing to add. One that asked for a read has yet to answer."""
+    results = list(takewhile(lambda message: message.tool_execution, reversed(work.history)))
+    if results and all(_is_a_write_that_succeeded(message.tool_execution) for message in results):
+        said = work.history[-len(results) - 1].text
+        if said.strip() and not (verdict := _judge_answer(work, [text_block(said)])).problem:
+            return replace(verdict, was_said_earlier=True)
+    return Verdict(blocks, problem=_unfinished("empty"))
+
+
+def _is_a_write_that_succeeded(execution: ToolExecution | None) -> bool:
+    if execution is None or execution.status != ToolExecution.Status.COMPLETED:
+        return False
+    return execution.effect in ("atomic", *LASTING)
 
 
 def _unfinished(finish: str) -> tuple[str, str]:
@@ -76,7 +114,7 @@ def plan_call(work: Work, block: ToolCall, *, was_cut: bool = False) -> Call:
     execution = ToolExecution(tool_call_id=block["id"][:200], tool_name=block["name"][:200])
     tool = work.agent.all_tools.get(block["name"])
     try:
-        execution.arguments = parse_object(block["arguments"].strip() or "{}")
+        execution.arguments = parse_object(block["arguments"])
         call = Call(execution, tool, refusal=_CUT) if was_cut else work.vet(execution)
     except ValueError as error:
         call = Call(execution, tool, refusal=_CUT if was_cut else invalid_arguments(error))
@@ -118,10 +156,17 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
 
 
 def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") -> None:
-    turn = work.turn
+    turn, code = work.turn, verdict.problem[0] if verdict.problem else ""
+    if _is_asked_again(work, code, verdict):
+        return
     can_repair = bool(verdict.advice) and turn.repairs < settings.MAX_REPAIRS
     repairs = turn.repairs + 1 if can_repair else 0
+    if not can_repair and code in _MALFORMED:
+        can_repair = setbacks.fall_back(work)
     turns.note_progress(turn, steps=turn.steps + 1, model_retries=0, repairs=repairs)
+    if verdict.was_said_earlier:
+        turns.complete(turn, text_of(verdict.blocks), verdict.data)
+        return
     work.append(
         role=Message.Role.ASSISTANT,
         kind=Message.Kind.TOOL_CALL if verdict.calls else Message.Kind.TEXT,
@@ -129,7 +174,7 @@ def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") ->
         blocks=verdict.blocks,
         provider_message_id=clean(reply_id)[:200],
         state_scope=scope if any("state" in block for block in verdict.blocks) else "",
-        metadata={"sent_back" if can_repair else "unfinished": verdict.problem[0]} if verdict.problem else {},
+        metadata={"sent_back" if can_repair else "unfinished": code} if code else {},
         internal=verdict.hidden,
     )
     if verdict.calls:
@@ -141,6 +186,14 @@ def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") ->
         turns.fail(turn, *verdict.problem, verdict.detail or verdict.advice, partial_text=text)
     else:
         turns.complete(turn, text_of(verdict.blocks), verdict.data)
+
+
+def _is_asked_again(work: Work, code: str, verdict: Verdict) -> bool:
+    """A reply with nothing in it is no step, and is not stored while there is anything else to try."""
+    if code == "empty_reply":
+        return setbacks.try_again(work) or setbacks.fall_back(work)
+    # With words, it is the model that refuses, perhaps because of something in the history that must stay.
+    return code in FLAGGED and not text_of(verdict.blocks).strip() and setbacks.leave_out_flagged_history(work)
 
 
 def _open_calls(work: Work, planned: list[Call]) -> None:

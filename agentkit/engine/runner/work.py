@@ -22,6 +22,8 @@ from agentkit.models.prepared import Prepared
 from agentkit.providers import prices
 
 DEFAULT_WINDOW = 128_000
+MOST_BYTES_A_TOKEN = 6
+NEGLIGIBLE = 0.02
 
 _TURN = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk))
 _EXECUTIONS = Prepared(ToolExecution, lambda pk: ToolExecution.objects.filter(turn=pk))
@@ -68,6 +70,7 @@ class Work:
         self.actions_done = 0
         self.files: dict[str, bytes | None] = {}  # by attachment, so that storage is read once for the claim
         self.retry_in: float = 0  # seconds to wait before the model is asked again
+        self.has_given_up_summarising = False  # for as long as the prompt fits without
 
     def refresh(self) -> None:
         if self.is_stale:
@@ -82,6 +85,7 @@ class Work:
         """Load the rest of a locked turn's rows."""
         self.turn, self._seen = turn, turn.conversation.last_message_sequence
         self.history = prompt.history_of(turn)
+        self.has_omissions = any(message.is_omission for message in self.history)
         self.stored_snapshots = snapshots.ids_by_digest(turn.conversation) if has_run or turn.sequence > 1 else {}
         self._own = _EXECUTIONS(turn.pk).fetch() if has_run else []
         self.model_call = ledger.running_call(turn) if has_run else None
@@ -115,6 +119,14 @@ class Work:
     def prompt_tokens(self) -> int:
         """An estimate."""
         return (self.snapshot.size + sum(map(attrgetter("size"), self.history))) // summaries.BYTES_A_TOKEN
+
+    def summary_could_help(self) -> bool:
+        """Not if the turn's own input is too long by itself, or if all the rest is next to nothing beside it."""
+        request = summaries.size_of_request(self.history, self.turn)
+        window = self.agent.context_window or self._windows[self.model] or DEFAULT_WINDOW
+        if not self.turn.steps and request > window * MOST_BYTES_A_TOKEN:
+            return False
+        return summaries.size_of_rest(self.history, self.turn) >= (self.snapshot.size + request) * NEGLIGIBLE
 
     def vet(self, execution: ToolExecution) -> Call:
         return vet(self.turn, execution, self.agent, self.snapshot)
