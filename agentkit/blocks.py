@@ -39,7 +39,14 @@ class ToolResult(TypedDict):
     is_error: bool
 
 
+class Original(TypedDict):
+    media_type: str
+    size: int
+
+
 class File(TypedDict):
+    """`media_type` and `size` are those of what the model is given."""
+
     type: Literal["file"]
     id: str
     name: str
@@ -47,6 +54,8 @@ class File(TypedDict):
     size: int
     note: NotRequired[str]  # what the model is told beside a text file, such as the code page that was assumed
     part: NotRequired[tuple[int, int]]  # the bytes of a text file that a summariser is given, never stored
+    original: NotRequired[Original]  # the file as it came, where that differs
+    assumed_encoding: NotRequired[str]
     data: NotRequired[bytes]  # loaded for a request, never stored
 
 

@@ -16,6 +16,7 @@ from agentkit.conf import Defaults, settings
 from agentkit.definitions import registry
 from agentkit.engine.transitions.spending import Cap
 from agentkit.exceptions import ConfigurationError, suggest
+from agentkit.formats import code_pages
 from agentkit.models import db
 from agentkit.providers import catalog, prices
 
@@ -54,6 +55,9 @@ def _wanted(name: str, value: object) -> str | None:
         return None if is_sound else "a dictionary of dictionaries"
     if annotation is bool:
         return None if isinstance(value, bool) else "True or False"
+    if annotation == Sequence[str]:
+        is_sound = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+        return None if is_sound else "a list of strings"
     if isinstance(default, tuple):
         return None if isinstance(value, list | tuple) else "a list"
     return None if isinstance(value, annotation) else "a string"
@@ -65,6 +69,8 @@ def _entries() -> Iterator[CheckMessage]:
         *(partial(prices.rates, model) for model in settings.PRICES),
         *(partial(Cap.parse, cap) for cap in settings.SPENDING_CAPS),
     ]
+    if settings.TEXT_ENCODINGS != Defaults.TEXT_ENCODINGS:  # or every start would import the detector
+        readings.append(partial(code_pages.decode, b""))
     for read in readings:
         try:
             read()

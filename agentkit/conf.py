@@ -18,6 +18,11 @@ class Defaults:
     REDIS_URL: str | None = None
     TRACE_CONTENT: bool = False
     STORAGE: str = "default"
+    # Only one Latin code page, since a short text doesn't show whether it has "£" or Polish "Ł".
+    TEXT_ENCODINGS: Sequence[str] = (
+        *("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874"),
+        *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
+    )
 
     HEARTBEAT_INTERVAL: float = 5
     STALE_AFTER: float = 30
@@ -44,6 +49,7 @@ class Defaults:
     MAX_GROUP_TURNS: int = 50
     MAX_FILES: int = 10
     MAX_FILE_BYTES: int = 20 * 1024 * 1024
+    MAX_EXPANDED_BYTES: int = 50 * 1024 * 1024
 
 
 class _Settings(Defaults):

@@ -13,6 +13,12 @@ def test_sound_settings_pass():
     assert found() == {}
 
 
+@pytest.mark.parametrize("names", [[], ["Windows-1250", "latin-1", "GBK"]])
+def test_code_pages_may_go_by_any_of_their_names(configure, names):
+    configure(TEXT_ENCODINGS=names)
+    assert found() == {}
+
+
 @pytest.mark.parametrize(
     ("values", "check", "hint"),
     [
@@ -29,6 +35,9 @@ def test_sound_settings_pass():
         ({"PRICES": {"fak:m": {"input": "1", "output": "1"}}}, "E005", "Did you mean 'fake'?"),
         ({"SPENDING_CAPS": [{"PER": "owner", "PERIOD": "day", "LIMIT": "1"}]}, "W004", "PRICES"),
         ({"STORAGE": "nowhere"}, "E003", "STORAGES"),
+        ({"TEXT_ENCODINGS": "cp1250"}, "E002", "a list of strings"),
+        ({"TEXT_ENCODINGS": [1250]}, "E002", "a list of strings"),
+        ({"TEXT_ENCODINGS": ["cp1252", "polish"]}, "E003", "'polish'"),
         ({"TENANT_RESOLVER": "no.such"}, "E004", "No module named"),
         ({"DEFAULT_MODEL": "opnai:gpt-5"}, "E005", "Did you mean 'openai'?"),
         ({"HEARTBEAT_INTERVAL": 20}, "E006", "at least twice"),

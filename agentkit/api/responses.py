@@ -84,9 +84,15 @@ class ConversationDetailOut(ConversationOut):
 
 
 class AttachmentOut(serializers.ModelSerializer[Attachment]):
+    media_type = serializers.CharField(source="original.media_type")
+    size = serializers.IntegerField(source="original.size")
+    assumed_encoding = serializers.CharField(
+        allow_null=True, help_text="The code page that a text file was read in, where that was a guess."
+    )
+
     class Meta:
         model = Attachment
-        fields = ["id", "name", "media_type", "size"]
+        fields = ["id", "name", "media_type", "size", "assumed_encoding"]
 
 
 class TurnOut(serializers.ModelSerializer[Turn]):

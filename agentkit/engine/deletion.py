@@ -36,4 +36,4 @@ def empty_owner(instance: Any, **_: Any) -> None:
 
 
 def delete_file(instance: Attachment, **_: Any) -> None:
-    db.on_commit(lambda: instance.storage().delete(instance.path))
+    db.on_commit(instance.delete_from_storage)

@@ -9,6 +9,8 @@ from agentkit.blocks import ToolCall
 from agentkit.models import Message, ToolExecution
 from agentkit.text import parse_object
 
+_NOT_SHOWN = ("state", "private", "note", "original")
+
 
 def arguments(call: ToolCall) -> dict[str, Any] | None:
     if call.get("private"):
@@ -31,9 +33,11 @@ def error(execution: ToolExecution) -> dict[str, str] | None:
 def content(message: Message) -> list[dict[str, Any]]:
     blocks = []
     for block in message.content:
-        shown = {key: value for key, value in block.items() if key not in ("state", "private")}
+        shown = {key: value for key, value in block.items() if key not in _NOT_SHOWN}
         if block["type"] == "tool_call":
             shown["arguments"] = arguments(block)
+        elif block["type"] == "file":
+            shown |= block.get("original", {})
         elif message.tool_execution and message.tool_execution.private:
             shown["text"] = ""
         blocks.append(shown)

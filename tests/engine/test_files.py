@@ -3,17 +3,21 @@ import json
 from pathlib import Path
 
 import pytest
+from django.contrib.auth import get_user_model
 from django.core.files.base import ContentFile
-from django.core.files.storage import default_storage
+from django.core.files.storage import default_storage, storages
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
 
 import agentkit
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import Attachment
 from tests.conftest import client_of, person
+from tests.support.helpers import drain
 from tests.support.provider import Raw
 
 PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
+CP1251 = "Чайник;450".encode("cp1251")
 
 
 def stored():
@@ -36,8 +40,8 @@ def test_images_and_pdfs_reach_each_protocol_in_this_turn_and_later(chat, model,
     assert all(base64.b64encode(data).decode() in json.dumps(model.prompts[1].body) for data in (PNG, PDF))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_text_is_read_however_it_was_saved(chat, model, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_is_read_however_it_was_saved(chat, model, encoding):
     agentkit.run(chat, "", files=[ContentFile("café;5 €\r\n".encode(encoding), "a.csv")])
     assert model.prompts[0].texts("user") == ['\n<file name="a.csv">\ncafé;5 €\r\n\n</file>\n']
 
@@ -59,15 +63,61 @@ def test_a_bad_file_is_refused_by_name(chat, configure, files, why):
         agentkit.send(chat, "hi", files=files)
 
 
-def test_no_file_is_left_by_a_refusal_a_repeat_or_a_deletion(chat):
+@pytest.mark.parametrize(("data", "copies"), [(PNG, 1), (b"text", 1), (CP1251, 2)])
+def test_no_file_is_left_by_a_refusal_a_repeat_or_a_deletion(chat, data, copies):
     before = stored()
     for _ in range(2):
-        agentkit.send(chat, "hi", files=[ContentFile(PNG)], idempotency_key="k")
+        agentkit.send(chat, "hi", files=[ContentFile(data)], idempotency_key="k")
     with pytest.raises(Conflict):
-        agentkit.send(chat, "hi", files=[ContentFile(PNG)], if_busy="reject")
-    assert len(stored() - before) == 1
+        agentkit.send(chat, "hi", files=[ContentFile(data)], if_busy="reject")
+    assert len(stored() - before) == copies
     chat.delete()
     assert stored() == before
+
+
+@pytest.mark.parametrize("room", [1, 2, 3])
+def test_no_file_is_left_when_the_storage_fills_up(chat, monkeypatch, room):
+    before, save = stored(), type(storages["default"])._save
+
+    def save_while_there_is_room(self, name, content):
+        if len(stored() - before) == room:
+            raise OSError("No space left on device")
+        return save(self, name, content)
+
+    monkeypatch.setattr(type(storages["default"]), "_save", save_while_there_is_room)
+    with pytest.raises(OSError, match="No space"):
+        agentkit.send(chat, "hi", files=[ContentFile(CP1251), ContentFile(CP1251)])
+    assert stored() == before
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"), [(CP1251, "cp1251"), ("Чайник".encode("utf-16"), None), ("é".encode("utf-8-sig"), None)]
+)
+def test_the_api_and_an_export_give_a_file_as_it_came(api, chat, owner, data, encoding):
+    upload = SimpleUploadedFile("a.csv", data)
+    sent = api.post(f"/api/conversations/{chat.pk}/turns/", {"input": "hi", "files": [upload]}, format="multipart")
+    drain()
+    described = {"id": Attachment.objects.get().pk, "name": "a.csv", "media_type": "text/plain", "size": len(data)}
+    assert sent.json()["attachments"] == [described | {"assumed_encoding": encoding}]
+
+    block = api.get(f"/api/conversations/{chat.pk}/messages/").json()["results"][0]["content"][1]
+    assert block == {"type": "file"} | described | ({"assumed_encoding": encoding} if encoding else {})
+
+    download = api.get(f"/api/attachments/{described['id']}/")
+    assert download.getvalue() == data
+    assert download["Content-Type"] == "text/plain"
+
+    (exported,) = agentkit.export(owner)["conversations"][0]["turns"][0]["files"]
+    assert base64.b64decode(exported["base64"]) == data
+
+
+@pytest.mark.slow
+def test_the_admin_shows_a_file_as_it_came_with_the_code_page_that_was_assumed(chat, client):
+    turn = agentkit.run(chat, "hi", files=[ContentFile(CP1251, "a.csv")])
+    client.force_login(get_user_model().objects.create_superuser("root"))
+    page = client.get(reverse("admin:agentkit_conversation_change", args=[chat.pk])).text
+    assert "(10\N{NO-BREAK SPACE}bytes, read as cp1251)" in page
+    assert client.get(reverse("admin:agentkit_attachment", args=[turn.attachments.get().pk])).getvalue() == CP1251
 
 
 def test_a_file_that_has_gone_from_storage_does_not_poison_the_conversation(chat, model):

@@ -90,6 +90,18 @@ def test_during_a_deploy_a_release_deletes_users_and_conversations_that_the_new_
     assert {table for table, rows in left.items() if rows} == {"agentkit_modelcall", "agentkit_spendingcounter"}
 
 
+def test_a_file_that_a_release_stored_is_read_and_downloaded_and_a_repeat_of_it_is_known(old, new):
+    old("migrate", "send_spreadsheet")
+
+    assert new("migrate", "send_spreadsheet", "files") == [["Kettle;£12".encode().hex()] * 2]
+
+
+def test_during_a_deploy_a_release_reads_a_file_that_the_new_code_converted(old, new):
+    new("migrate", "send_spreadsheet")
+
+    assert old("send_spreadsheet", "files") == [["Kettle;£12".encode().hex()] * 2]
+
+
 def test_decisions_that_a_release_took_are_put_on_record(old, new):
     old("migrate", "leave_work")
 

@@ -75,10 +75,11 @@ def _execution(execution: ToolExecution, include_hidden: bool) -> dict[str, Any]
 
 def _file(attachment: Attachment) -> dict[str, Any]:
     try:
-        content = base64.b64encode(attachment.read()).decode()
+        with attachment.open_original() as file:
+            content = base64.b64encode(file.read()).decode()
     except FileNotFoundError:
         content = None
-    return _row(attachment, "name", "media_type") | {"base64": content}
+    return _row(attachment, "name") | {"media_type": attachment.original["media_type"], "base64": content}
 
 
 def _rows(rows: Iterable[Model], *names: str) -> list[dict[str, Any]]:

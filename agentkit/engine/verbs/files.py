@@ -1,5 +1,6 @@
 """Files sent with a turn. What a file is comes from its bytes, never from its name or its declared type."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -15,8 +16,10 @@ from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
+from agentkit.formats import code_pages, images, office
+from agentkit.formats.errors import Unreadable
 from agentkit.models import Attachment
-from agentkit.text import clean, decode
+from agentkit.text import clean
 
 Source = Path | IO[Any] | File  # type: ignore[type-arg]
 
@@ -25,16 +28,30 @@ _SIGNATURES = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"RIFF....WEBP",
+    images.HEIC: rb"\x00\x00..ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
     "application/pdf": rb"(\xef\xbb\xbf)?\s{0,64}%PDF-",
 }
-MEDIA_TYPES = [*_SIGNATURES, "text/plain"]
+_TEXT = "text/plain"
+MEDIA_TYPES = [*_SIGNATURES, _TEXT, office.DOCX, office.XLSX]
+
+
+@dataclass(frozen=True)
+class Content:
+    data: bytes
+    media_type: str
 
 
 @dataclass(frozen=True)
 class Upload:
     name: str
-    media_type: str
-    data: bytes
+    original: Content
+    for_model: Content
+    assumed_encoding: str = ""
+
+    def digest(self) -> str:
+        """A text file's is of its text, as in the digests that are already stored, so a repeat is still known."""
+        content = self.for_model if self.original.media_type == _TEXT else self.original
+        return hashlib.sha256(content.data).hexdigest()
 
 
 def read(sources: Sequence[Source]) -> list[Upload]:
@@ -63,17 +80,32 @@ def _read(source: Source) -> Upload:
     if len(data) > settings.MAX_FILE_BYTES:
         message = gettext("{name!r} is over {limit} bytes (MAX_FILE_BYTES).")
         raise InvalidInput(message.format(name=name, limit=settings.MAX_FILE_BYTES), field="files")
+    try:
+        return _convert(name, data)
+    except Unreadable as error:
+        message = gettext("{name!r} can't be read. {reason}")
+        raise InvalidInput(message.format(name=name, reason=error), field="files") from error
+
+
+def _convert(name: str, data: bytes) -> Upload:
     for media_type, signature in _SIGNATURES.items():
         if re.match(signature, data, re.DOTALL):
-            return Upload(name, media_type, data)
-    text = decode(data)
-    if text is None:
-        message = gettext("{name!r} is not a PNG, JPEG, GIF, WebP, PDF or text file.")
-        raise InvalidInput(message.format(name=name), field="files")
+            original = Content(data, media_type)
+            is_image = media_type.startswith("image/")
+            return Upload(name, original, Content(*images.fit(data, media_type)) if is_image else original)
+    if office_type := office.media_type_of(data):
+        return Upload(name, Content(data, office_type), _text(name, office.text_of(data, office_type)))
+    if decoded := code_pages.decode(data):
+        return Upload(name, Content(data, _TEXT), _text(name, decoded.text), decoded.assumed_encoding)
+    message = gettext("{name!r} is not a PNG, JPEG, GIF, WebP, HEIC, PDF, .docx, .xlsx or text file.")
+    raise InvalidInput(message.format(name=name), field="files")
+
+
+def _text(name: str, text: str) -> Content:
     if len(text) > settings.MAX_INPUT_CHARS:
         message = gettext("{name!r} is over {limit} characters (MAX_INPUT_CHARS).")
         raise InvalidInput(message.format(name=name, limit=settings.MAX_INPUT_CHARS), field="files")
-    return Upload(name, "text/plain", text.encode())
+    return Content(text.encode(), _TEXT)
 
 
 @contextmanager
@@ -83,12 +115,26 @@ def stored(uploads: Sequence[Upload]) -> Iterator[list[Attachment]]:
     committed = False
     try:
         for position, upload in enumerate(uploads):
-            path = Attachment.storage().save(f"agentkit/{secrets.token_hex(24)}", ContentFile(upload.data))
-            fields = {"name": upload.name, "media_type": upload.media_type, "size": len(upload.data)}
-            attachments.append(Attachment(position=position, path=path, **fields))
+            attachment = Attachment(
+                position=position,
+                name=upload.name,
+                media_type=upload.for_model.media_type,
+                size=len(upload.for_model.data),
+                path=_save(upload.for_model),
+                assumed_encoding=upload.assumed_encoding or None,
+            )
+            attachments.append(attachment)  # now, so that it is removed if the original can't be saved
+            if upload.original != upload.for_model:
+                attachment.original_media_type = upload.original.media_type
+                attachment.original_size = len(upload.original.data)
+                attachment.original_path = _save(upload.original)
         yield attachments
         committed = True
     finally:
         for attachment in attachments:
             if not committed or attachment._state.adding:
-                Attachment.storage().delete(attachment.path)
+                attachment.delete_from_storage()
+
+
+def _save(content: Content) -> str:
+    return Attachment.storage().save(f"agentkit/{secrets.token_hex(24)}", ContentFile(content.data))

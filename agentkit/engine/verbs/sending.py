@@ -36,7 +36,7 @@ def send(
     key = request = ""
     if idempotency_key:
         key = _digest(inputs.text(idempotency_key, "idempotency_key", 255))
-        request = _digest(input, model, options, [(u.name, hashlib.sha256(u.data).hexdigest()) for u in uploads])
+        request = _digest(input, model, options, [(upload.name, upload.digest()) for upload in uploads])
 
     with file_input.stored(uploads) as attachments, locked_conversation(conversation.pk) as locked:
         if locked.parent_id:

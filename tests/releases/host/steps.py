@@ -81,6 +81,20 @@ def _store_facts(owner):
     return conversation
 
 
+def send_spreadsheet():
+    """In Windows-1252. The key makes a second sending a repeat."""
+    conversation = Conversation.objects.first() or agentkit.start("keeper")
+    file = ContentFile("Kettle;£12".encode("cp1252"), name="prices.csv")
+    agentkit.send(conversation, "Keep this", files=[file], idempotency_key="key")
+
+
+def files():
+    """What the model is given of each, and what a download gives."""
+    testing.run_queued()
+    assert {turn.status for turn in Turn.objects.all()} == {"completed"}
+    return [[each.read().hex(), each.download().getvalue().hex()] for each in Attachment.objects.all()]
+
+
 def _run_until_killed(place):
     connections.close_all()  # or the child would share them
     if (child := os.fork()) == 0:

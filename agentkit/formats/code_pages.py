@@ -1,0 +1,49 @@
+import re
+from dataclasses import dataclass
+
+from django.core.exceptions import ImproperlyConfigured
+
+from agentkit.conf import Defaults, settings
+from agentkit.exceptions import ConfigurationError
+
+# The bytes themselves show these. Any other encoding is a guess.
+_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_WITHOUT_A_MARK = ("utf-16-le", "utf-16-be")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    assumed_encoding: str  # blank unless it was a guess
+
+
+def decode(data: bytes) -> Decoded | None:
+    """Text in Unicode or in one of TEXT_ENCODINGS. None if the bytes are anything else."""
+    import chardet
+
+    code_pages = _code_pages()
+    try:
+        encoding = chardet.detect(
+            data,
+            max_bytes=len(data) or 1,
+            include_encodings=[*_CERTAIN, *_WITHOUT_A_MARK, *code_pages],
+            no_match_encoding=code_pages[0] if code_pages else None,
+            compat_names=False,
+        )["encoding"]
+    except ValueError as error:
+        raise ConfigurationError(f'AGENTKIT["TEXT_ENCODINGS"] can\'t be used: {error}.') from None
+    if encoding is None:
+        return None
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        return None
+    return None if _CONTROL.search(text) else Decoded(text, "" if encoding in _CERTAIN else encoding)
+
+
+def _code_pages() -> list[str]:
+    try:
+        return list(settings.TEXT_ENCODINGS)
+    except ImproperlyConfigured:  # a skill may be read where Django has no settings
+        return list(Defaults.TEXT_ENCODINGS)

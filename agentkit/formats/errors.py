@@ -1,0 +1,10 @@
+from django.utils.translation import gettext
+
+
+class Unreadable(Exception):
+    """Its message gives the cause and the remedy. The caller adds the file's name."""
+
+
+def missing_extra(kind: str) -> Unreadable:
+    message = gettext('Reading {kind} needs the extra "documents": pip install "django-agentkit[documents]".')
+    return Unreadable(message.format(kind=kind))
