@@ -1,20 +1,22 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, Protocol
 
-from django.utils.functional import cached_property
+from django.utils.functional import Promise, cached_property
 
 from agentkit.conf import settings
 from agentkit.definitions.budget import Budget
 from agentkit.definitions.context import ToolContext
+from agentkit.definitions.lazy_text import Text, is_text
 from agentkit.definitions.output import OutputType
 from agentkit.definitions.skills import Skill, Skills
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.definitions.tools import Tool, check_name
 from agentkit.exceptions import ConfigurationError
 
-Check = Callable[[ToolContext, Any], bool | str]
+Check = Callable[[ToolContext, Any], bool | Text]
 
 
 class OffersTool(Protocol):
@@ -26,8 +28,8 @@ class OffersTool(Protocol):
 class Agent:
     name: str
     model: str = ""
-    instructions: str | Callable[[ToolContext], str] = ""
-    description: str = ""
+    instructions: Text | Callable[[ToolContext], Text] = ""
+    description: Text = ""
     tools: Sequence[Tool[..., Any] | OffersTool] = ()
     skills: Sequence[Skill] = ()
     sub_agents: Sequence["Agent"] = ()
@@ -73,7 +75,7 @@ class Agent:
     def _options_problem(self) -> str | None:
         if not isinstance(self.budget, Budget):
             return f"needs budget=Budget(...), not {self.budget!r}."
-        if not (isinstance(self.instructions, str) or callable(self.instructions)):
+        if not (is_text(self.instructions) or callable(self.instructions)):
             return f"needs text, or a function of the context, as its instructions, not {self.instructions!r}."
         is_permission = isinstance(self.access, str) and "." in self.access
         if not (self.access in (None, "authenticated") or is_permission or callable(self.access)):
@@ -109,15 +111,18 @@ class Agent:
         return found
 
     @cached_property
-    def all_checks(self) -> Sequence[Check]:
-        return [*self.output_checks, *(toolkit.check for toolkit in self.all_toolkits if toolkit.checks_output)]
+    def all_checks(self) -> Sequence[Callable[[ToolContext, Any], bool | str]]:
+        checks = [*self.output_checks, *(toolkit.check for toolkit in self.all_toolkits if toolkit.checks_output)]
+        return [partial(_ruling_of, check) for check in checks]
 
     @cached_property
     def output_type(self) -> OutputType | None:
         return None if self.output in (None, str) else OutputType(self.output)
 
     def _as_delegate(self) -> Tool[..., Any]:
-        description = self.description or f"Give a task to the agent {self.name}."
+        def description() -> str:
+            return str(self.description or f"Give a task to the agent {self.name}.")
+
         return Tool(
             function=_never_called, name=self.name, description=description, parameters=_Task(), delegates_to=self.name
         )
@@ -148,6 +153,11 @@ class _Task:
         if not (isinstance(task := arguments.get("task"), str) and task.strip()):
             raise ValueError("task: it must be some text")
         return arguments
+
+
+def _ruling_of(check: Check, context: ToolContext, output: Any) -> bool | str:
+    ruling = check(context, output)
+    return str(ruling) if isinstance(ruling, Promise) else ruling
 
 
 def _never_called(task: str) -> None:

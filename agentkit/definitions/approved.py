@@ -24,23 +24,27 @@ from agentkit.exceptions import ToolError
 from agentkit.text import dumps, jsonable
 
 
-def as_shown(tool: Tool[..., Any], written: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
-    """The keyword arguments to call the tool with. Raises ToolError if it can no longer take what was shown."""
+def as_shown(
+    tool: Tool[..., Any], written: dict[str, Any], shown: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """As `tool.read`, with every default. Raises ToolError if the tool can no longer take what was shown."""
     arguments, reason = None, ""
     try:
-        arguments = tool.with_defaults(tool.parameters.validate(written))
+        written, validated = tool.read(written)
+        arguments = tool.with_defaults(validated)
     except ValueError as error:
         reason = f" ({error})"
     now = NOT_WRITTEN if arguments is None else tool.normalise(arguments, written)
     if not _matches(shown, now):
         with suppress(ValueError):
-            arguments = tool.with_defaults(tool.parameters.validate(_with_old_defaults(written, shown, now)))
+            _, validated = tool.read(_with_old_defaults(written, shown, now))
+            arguments = tool.with_defaults(validated)
     if arguments is not None:
         aliases = tool.normalise(arguments, written)
         for name, alias in zip(list(arguments), aliases, strict=True):
             arguments[name] = _restored(arguments[name], part_of(shown, alias), part_of(written, alias))
         if _matches(shown, tool.normalise(arguments, written)):
-            return arguments
+            return written, arguments
     raise ToolError(
         f"The tool did not run, because it can no longer take the arguments that were put to the approver{reason}. "
         "A new call would need a new approval.",

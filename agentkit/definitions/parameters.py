@@ -1,17 +1,23 @@
 """A tool's parameters: the JSON Schema that the model sees, and the validation of what it sends."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 
+from django.utils import translation
 from django.utils.functional import cached_property
 
 from agentkit.definitions.arguments import refuse_non_finite
+from agentkit.definitions.callables import Callee
 from agentkit.definitions.context import ToolContext
+from agentkit.definitions.lazy_text import translated
+from agentkit.definitions.leniency import Refusal
+from agentkit.definitions.patterns import matcher, without_patterns
+from agentkit.definitions.validators import validator_of
 from agentkit.exceptions import ConfigurationError
 from agentkit.text import dumps
 
@@ -19,6 +25,10 @@ if TYPE_CHECKING:
     from agentkit.definitions.typed import Typed
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_TYPE_REMEDY = (
+    "Use str, int, Decimal, a date, a list, a dataclass or a pydantic model. For a row, take its id and look it up."
+)
+_TYPED_DICT_REMEDY = "Before Python 3.12, a TypedDict inside a dataclass must be a typing_extensions.TypedDict."
 
 
 class Parameters(Protocol):
@@ -27,19 +37,6 @@ class Parameters(Protocol):
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments to call the tool with. Raises ValueError, with a reason that a model can act on."""
-
-
-def takes_context(function: Callable[..., Any]) -> bool:
-    first = next(iter(inspect.signature(function).parameters.values()), None)
-    if first is None:
-        return False
-    if first.annotation is first.empty:
-        return first.name == "ctx"
-    return first.annotation is ToolContext or str(first.annotation).strip("'\"").split(".")[-1] == "ToolContext"
-
-
-def _own_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())[takes_context(function) :]
 
 
 def _is_plain(hint: Any) -> bool:
@@ -54,11 +51,13 @@ def _is_plain(hint: Any) -> bool:
 class HintedParameters:
     """Parameters read from a function's type hints."""
 
-    def __init__(self, name: str, function: Callable[..., Any], descriptions: Mapping[str, str]) -> None:
+    def __init__(self, name: str, callee: Callee, descriptions: Mapping[str, str]) -> None:
         self._name, self._descriptions = name, descriptions
+        namespace = callee.namespace
         self._parameters = [
-            each.replace(kind=each.KEYWORD_ONLY, annotation=self._hint(name, function, each))
-            for each in _own_parameters(function)
+            each.replace(kind=each.KEYWORD_ONLY, annotation=self._hint(name, namespace, each))
+            for each in callee.parameters
+            if not (each.kind is each.VAR_KEYWORD and callee.binds_extra_keywords)
         ]
         self.names = [each.name for each in self._parameters]
         # A bad type must fail at start-up. Where none can be bad, importing pydantic is left to the first use.
@@ -67,26 +66,28 @@ class HintedParameters:
 
     @cached_property
     def _typed(self) -> "Typed":
+        from agentkit.definitions.hints import for_pydantic
         from agentkit.definitions.typed import Typed, has_schema
 
         # pydantic validates calls to this stand-in. Unlike a model's fields, its parameters may have any name.
         def collect(**arguments: Any) -> dict[str, Any]:
             return arguments
 
-        collect.__annotations__ = hints = {each.name: each.annotation for each in self._parameters}
-        collect.__signature__ = inspect.Signature(self._parameters)  # type: ignore[attr-defined]
+        copies: dict[type, type] = {}
+        parameters = [each.replace(annotation=for_pydantic(each.annotation, copies)) for each in self._parameters]
+        collect.__annotations__ = hints = {each.name: each.annotation for each in parameters}
+        collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         try:
             typed = Typed(collect)
         except TypeError as error:
             culprits = [
                 f"`{key}: {getattr(hint, '__name__', hint)}`" for key, hint in hints.items() if not has_schema(hint)
             ]
+            remedy = _TYPED_DICT_REMEDY if "typing_extensions.TypedDict" in str(error) else _TYPE_REMEDY
             raise ConfigurationError(
-                f"Tool {self._name!r} has a parameter whose type has no JSON Schema: {', '.join(culprits)}. "
-                "Use str, int, Decimal, a date, a list, a dataclass or a pydantic model. "
-                "For a row, take its id and look it up."
+                f"Tool {self._name!r} has a parameter whose type has no JSON Schema: {', '.join(culprits)}. {remedy}"
             ) from error
-        for parameter, schema in typed.schema["properties"].items():
+        for parameter, schema in typed.untranslated_schema["properties"].items():
             if self._descriptions.get(parameter):
                 schema.setdefault("description", self._descriptions[parameter])
         return typed
@@ -96,19 +97,22 @@ class HintedParameters:
         return self._typed.schema
 
     @staticmethod
-    def _hint(name: str, function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    def _hint(name: str, namespace: dict[str, Any], parameter: inspect.Parameter) -> Any:
         where = f"Parameter {parameter.name!r} of tool {name!r}"
         if parameter.kind in (*_VARIADIC, parameter.POSITIONAL_ONLY):
             raise ConfigurationError(f"{where} can't be passed by name. Name each one, or give @tool(schema=...).")
+        if parameter.annotation is parameter.empty and parameter.name in ("self", "cls"):
+            raise ConfigurationError(f"{where} is not bound. Make the tool of a bound method: tool(shop.{name}).")
         if parameter.annotation is parameter.empty:
             raise ConfigurationError(f"{where} has no type hint. Add one, such as `{parameter.name}: str`.")
         # One at a time, so that a return type imported only for type checkers does no harm.
         holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
-        namespace = getattr(inspect.unwrap(function), "__globals__", {})
         try:
             hint = get_type_hints(holder, namespace, include_extras=True)["hint"]
         except NameError as error:
-            raise ConfigurationError(f"{where} has a type that is not imported at run time: {error}.") from error
+            remedy = "Import or define it at the top level of the function's module, before the tool is made."
+            message = f"{where} has a type that is not imported at run time: {error}. {remedy}"
+            raise ConfigurationError(message) from error
         if hint is ToolContext:
             raise ConfigurationError(f"{where} is a ToolContext, so it must come first.")
         return hint
@@ -122,7 +126,7 @@ class HintedParameters:
 
     def by_alias(self, validated: dict[str, Any]) -> dict[str, Any]:
         """Under the names that the model knows them by."""
-        offered = self.schema["properties"]
+        offered = self._typed.untranslated_schema["properties"]
         aliases = dict(zip(self.names, offered, strict=True)) if len(offered) == len(self.names) else {}
         return {aliases.get(name, name): value for name, value in validated.items()}
 
@@ -130,28 +134,44 @@ class HintedParameters:
 class ExplicitParameters:
     """Parameters given as a JSON Schema. The tool gets the arguments as plain JSON values."""
 
-    def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
-        # Imported here because it is slow to import, and most projects never need it.
-        import jsonschema
-        import referencing
+    def __init__(self, name: str, schema: Mapping[str, Any], bound: Collection[str] = ()) -> None:
+        """`bound` names the arguments that a partial has fixed."""
+        import jsonschema  # here, because it is slow to import, and most projects never need it
 
-        self.schema = dict(schema)
-        kind = jsonschema.validators.validator_for(self.schema)
+        self._schema, self._bound = dict(schema), bound
+        with translation.override(None):  # it may be too early to load translations
+            plain = translated(self._schema)
+        kind: Any = jsonschema.validators.validator_for(plain)
         try:
-            kind.check_schema(self.schema)
+            kind.check_schema(plain, format_checker=None)  # whose formats include `re`'s idea of a pattern
         except jsonschema.SchemaError as error:
             raise ConfigurationError(f"The schema of tool {name!r} is not valid: {error.message}.") from error
-        if self.schema.get("type") != "object":
+        if plain.get("type") != "object":
             raise ConfigurationError(f'The schema of tool {name!r} must have "type": "object".')
-        self.names = list(self.schema.get("properties", {}))
-        # An empty registry keeps jsonschema from fetching a remote "$ref".
-        self._validator = kind(self.schema, registry=referencing.Registry())
+        if without_patterns(plain, keeping=matcher) != plain:
+            raise ConfigurationError(
+                f"The schema of tool {name!r} has a pattern that can't be checked. Write it for Python's `re`."
+            )
+        if "properties" in plain:
+            self._schema["properties"] = {key: rule for key, rule in schema["properties"].items() if key not in bound}
+        if "required" in plain:
+            self._schema["required"] = [key for key in schema["required"] if key not in bound]
+        self.names = list(self._schema.get("properties", {}))
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return dict(translated(self._schema))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        problems = [
-            f"{'.'.join(map(str, error.path)) or 'value'}: {error.message[:200]}"
-            for error in self._validator.iter_errors(arguments)
-        ]
-        if problems:
-            raise ValueError("; ".join(problems[:10]))
+        if fixed := [key for key in arguments if key in self._bound]:
+            raise ValueError("; ".join(f"{key}: Unexpected keyword argument" for key in fixed))
+        if errors := list(validator_of(self.schema).iter_errors(arguments)):
+            reasons = (f"{'.'.join(map(str, each.path)) or 'value'}: {each.message[:200]}" for each in errors[:10])
+            raise Refusal(reasons, _places_of(errors))
         return arguments
+
+
+def _places_of(errors: Sequence[Any]) -> Iterator[Sequence[str | int]]:
+    for error in errors:
+        yield error.absolute_path
+        yield from _places_of(error.context)  # why each alternative was refused

@@ -1,10 +1,11 @@
 """The defaults of a tool that has a JSON Schema, whose validation fills in none."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
+from agentkit.definitions.callables import Callee
+from agentkit.definitions.validators import validator_of
 from agentkit.text import dumps
 
 
@@ -15,31 +16,27 @@ class _Collector:
         self.defaults: list[Any] = []
 
 
-def with_defaults(arguments: dict[str, Any], schema: Mapping[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
+def with_defaults(arguments: dict[str, Any], schema: dict[str, Any], callee: Callee) -> dict[str, Any]:
     """Valid arguments, with what was left out spelt out. The function's own default wins, as it does in a call."""
     filled = _with_those_of_schema(arguments, schema) if '"default"' in dumps(schema) else dict(arguments)
-    parameters = inspect.signature(function).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    parameters = {each.name: each for each in callee.parameters}
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in callee.parameters)
     for name in [name for name in {**schema.get("properties", {}), **filled} if name not in arguments]:
-        if name in parameters and parameters[name].default is not inspect.Parameter.empty:
+        if name in parameters and parameters[name].default is not parameters[name].empty:
             filled[name] = parameters[name].default
-        elif name not in parameters and not takes_any:
+        elif name in callee.bound or (name not in parameters and not takes_any):
             filled.pop(name, None)
     return filled
 
 
-def _with_those_of_schema(arguments: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    # Imported here because they are slow to import, and most projects never need them.
-    import jsonschema
-    import referencing
-
-    kind = jsonschema.validators.validator_for(schema)
+def _with_those_of_schema(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    check_properties = validator_of(schema).VALIDATORS["properties"]
     gaps: list[tuple[dict[str, Any], str, Any]] = []
 
     def note_gaps(validator: Any, properties: Any, instance: Any, parent: Any) -> Iterator[Any]:
         """The validator calls this for each object, wherever references and alternatives lead it."""
         earlier = len(gaps)
-        errors = list(kind.VALIDATORS["properties"](validator, properties, instance, parent))
+        errors = list(check_properties(validator, properties, instance, parent))
         if errors or not isinstance(instance, dict) or not instance.keys() >= set(parent.get("required", ())):
             del gaps[earlier:]  # an alternative that this object is not
             return iter(errors)
@@ -60,8 +57,7 @@ def _with_those_of_schema(arguments: dict[str, Any], schema: Mapping[str, Any]) 
             instance.defaults.append(default)
 
     filled = deepcopy(arguments)
-    walker = jsonschema.validators.extend(kind, {"properties": note_gaps, "default": note_default})  # type: ignore[no-untyped-call]
-    walker(schema, registry=referencing.Registry()).is_valid(filled)
+    validator_of(schema, properties=note_gaps, default=note_default).is_valid(filled)
     for instance, name, default in gaps:
         instance.setdefault(name, deepcopy(default))
     return filled

@@ -4,6 +4,7 @@ from typing import Any
 from django.utils.functional import cached_property
 
 from agentkit.definitions.context import ToolContext
+from agentkit.definitions.lazy_text import Text
 from agentkit.definitions.tools import Tool
 
 
@@ -17,13 +18,13 @@ class Toolkit:
         """Whether it has a `check` of its own. Answers that are checked are not streamed."""
         return getattr(self.check, "__func__", None) is not Toolkit.check
 
-    def instructions(self, context: ToolContext) -> str:
+    def instructions(self, context: ToolContext) -> Text:
         """Text that speaks with the system's authority. Read once a turn."""
         return ""
 
-    def notes(self, context: ToolContext) -> str:
+    def notes(self, context: ToolContext) -> Text:
         """Text that users or models had a hand in, so it is shown with a user's authority. Read once a turn."""
         return ""
 
-    def check(self, context: ToolContext, output: Any) -> bool | str:
+    def check(self, context: ToolContext, output: Any) -> bool | Text:
         return True

@@ -1,23 +1,29 @@
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
-from asgiref.sync import async_to_sync
 from django.utils.functional import cached_property
 
 from agentkit.blocks import ToolSpec
 from agentkit.definitions import schema_defaults
 from agentkit.definitions.approval import Approval, check_permission_name
 from agentkit.definitions.arguments import normalise
+from agentkit.definitions.callables import Callee
 from agentkit.definitions.context import ToolContext
-from agentkit.definitions.parameters import ExplicitParameters, HintedParameters, Parameters, takes_context
+from agentkit.definitions.lazy_text import Text, is_text
+from agentkit.definitions.leniency import Refusal, mend
+from agentkit.definitions.parameters import ExplicitParameters, HintedParameters, Parameters
+from agentkit.definitions.patterns import without_patterns
 from agentkit.exceptions import ConfigurationError, suggest
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Effect = Literal["external", "idempotent", "atomic", "read"]
+
+# JSON text may hold more slips, which show only once it has been read.
+MOST_MENDINGS = 5
 
 
 def check_name(name: object, kind: str) -> None:
@@ -33,7 +39,7 @@ class Tool(Generic[P, R]):
 
     function: Callable[P, R]
     name: str
-    description: str | Callable[[], str]
+    description: Text | Callable[[], str]
     parameters: Parameters = field(repr=False)
     effect: Effect = "external"
     approval: Approval | None = None
@@ -41,11 +47,13 @@ class Tool(Generic[P, R]):
     timeout: float | None = None
     private: bool = False
     terminal: bool = False
+    max_calls: int | None = None
 
     # Set by agentkit's own kinds of tool.
     delegates_to: str = ""  # the agent whose child turn gives the result, in place of the function
     locked: bool = False  # not offered until another tool's `unlocks` names it
     unlocks: Callable[[dict[str, Any]], Iterable[str]] | None = None
+    is_read_whole: bool = False  # its result is not cut at MAX_RESULT_CHARS
 
     def __post_init__(self) -> None:
         check_name(self.name, "a tool")
@@ -56,8 +64,12 @@ class Tool(Generic[P, R]):
     def _problem(self) -> str | None:
         if self.effect not in get_args(Effect):
             return f"has the unknown effect {self.effect!r}. {suggest(self.effect, get_args(Effect))}"
-        if self.effect == "atomic" and inspect.iscoroutinefunction(self.function):
+        if self.effect == "atomic" and self.callee.is_async:
             return "is atomic, and Django has no async transactions. Make it a plain `def`."
+        if not (is_text(self.description) or callable(self.description)):
+            return f"needs text as its description, not {self.description!r}."
+        if self.max_calls is not None and not (type(self.max_calls) is int and self.max_calls > 0):
+            return f"needs a whole number of at least 1 as its max_calls, not {self.max_calls!r}."
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             return f"needs a positive number of seconds as its timeout, not {self.timeout!r}."
         if self.private and self.terminal:
@@ -69,19 +81,49 @@ class Tool(Generic[P, R]):
             for name in _named_by(self.approval.when) or ():
                 if name not in known:
                     return f"has no argument {name!r} for its Approval's `when`. {suggest(name, known)}"
-        return None
+        return self.callee.problem
+
+    @cached_property
+    def callee(self) -> Callee:
+        return Callee(self.function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @property
+    def __wrapped__(self) -> Callable[P, R]:
+        return self.function
+
     def spec(self) -> ToolSpec:
-        description = self.description() if callable(self.description) else self.description
-        return {"name": self.name, "description": description, "parameters": self.parameters.schema}
+        """In the language that is active."""
+        description = str(self.description() if callable(self.description) else self.description)
+        if self.max_calls:
+            description = f"{description}\n\nIt can be called {self.call_limit}.".lstrip()
+        schema = without_patterns(self.parameters.schema)
+        schema.setdefault("properties", {})  # OpenAI refuses an object without them
+        return {"name": self.name, "description": description, "parameters": schema}
+
+    @property
+    def call_limit(self) -> str:
+        """`max_calls`, in the words that the model is told."""
+        return f"at most {self.max_calls} {'time' if self.max_calls == 1 else 'times'} in one turn"
+
+    def read(self, written: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the model meant, still as JSON, and the same validated. Raises ValueError, with a reason for it."""
+        meant = written
+        for _ in range(MOST_MENDINGS):
+            try:
+                return meant, self.parameters.validate(meant)
+            except Refusal as refusal:
+                if (mended := mend(meant, self.parameters.schema, refusal)) == meant:
+                    raise
+                meant = mended
+        return meant, self.parameters.validate(meant)
 
     def with_defaults(self, validated: dict[str, Any]) -> dict[str, Any]:
         if isinstance(self.parameters, HintedParameters):  # whose validation has filled them in
             return validated
-        return schema_defaults.with_defaults(validated, self.parameters.schema, self.function)
+        return schema_defaults.with_defaults(validated, self.parameters.schema, self.callee)
 
     def normalise(self, complete: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
         """Validated arguments, with their defaults, as data."""
@@ -94,18 +136,18 @@ class Tool(Generic[P, R]):
         names = _named_by(self.approval.when)
         return bool(self.approval.when(**(arguments if names is None else {n: arguments.get(n) for n in names})))
 
-    @cached_property
+    @property
     def takes_context(self) -> bool:
-        return takes_context(self.function)
+        return self.callee.context is not None
 
     def invoke(self, context: ToolContext, arguments: Mapping[str, Any]) -> object:
+        """What the function returns, which may have yet to be awaited."""
         function: Callable[..., object] = self.function
-        value = function(context, **arguments) if self.takes_context else function(**arguments)
-        return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
-
-
-async def _awaited(awaitable: Awaitable[object]) -> object:
-    return await awaitable
+        if (parameter := self.callee.context) is None:
+            return function(**arguments)
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            return function(**{parameter.name: context}, **arguments)
+        return function(context, **arguments)
 
 
 def _named_by(function: Callable[..., Any]) -> list[str] | None:
@@ -116,7 +158,7 @@ def _named_by(function: Callable[..., Any]) -> list[str] | None:
 
 class Options(TypedDict, total=False):
     name: str
-    description: str
+    description: Text
     schema: Mapping[str, Any]
     effect: Effect
     approval: Approval | None
@@ -124,6 +166,7 @@ class Options(TypedDict, total=False):
     timeout: float | None
     private: bool
     terminal: bool
+    max_calls: int | None
 
 
 @overload
@@ -131,24 +174,39 @@ def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]:
 @overload
 def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a function a tool. Its type hints give the schema, and its docstring the descriptions."""
+    """Make any callable a tool. Its type hints give the schema, and its docstring the descriptions."""
     for option in options.keys() - Options.__annotations__.keys():
         raise ConfigurationError(f"@tool has no option {option!r}. {suggest(option, Options.__annotations__)}")
     if function is None:
         return lambda function: tool(function, **options)
-    if not callable(function):
+    if isinstance(function, str):
         raise ConfigurationError(f"@tool takes its options by name, as in @tool(name={function!r}).")
+    if not callable(function):
+        remedy = "For a class method, make the tool after the class: tool(Shop.find). For a task, pass its function."
+        raise ConfigurationError(f"@tool needs something that can be called, not {function!r}. {remedy}")
 
-    import docstring_parser  # here, so that a project pays for it only once it has tools
-
-    docstring = inspect.getdoc(function) or ""
-    parsed = docstring_parser.parse(docstring)
-    # With no parameter section to lift out, the docstring goes to the model whole.
-    description = options.pop("description", (parsed.description or "").strip() if parsed.params else docstring)
-    name = options.pop("name", getattr(function, "__name__", ""))
+    callee = Callee(function)
+    documented, of_parameters = _read_docstrings(callee.docstrings)
+    description = options.pop("description", None)
+    description = documented if description is None else description
+    name = options.pop("name", callee.name)
     parameters: Parameters
     if "schema" in options:
-        parameters = ExplicitParameters(name, options.pop("schema"))
+        parameters = ExplicitParameters(name, options.pop("schema"), callee.bound)
     else:
-        parameters = HintedParameters(name, function, {p.arg_name: p.description or "" for p in parsed.params})
+        parameters = HintedParameters(name, callee, of_parameters)
     return Tool(function=function, name=name, description=description, parameters=parameters, **options)
+
+
+def _read_docstrings(docstrings: list[str]) -> tuple[str, dict[str, str]]:
+    """A tool's description, and those of its parameters."""
+    import docstring_parser  # here, so that a project pays for it only once it has tools
+
+    parts = []
+    of_parameters: dict[str, str] = {}
+    for docstring in docstrings:
+        parsed = docstring_parser.parse(docstring)
+        # With no parameter section to lift out, the docstring goes to the model whole.
+        parts.append((parsed.description or "").strip() if parsed.params else docstring)
+        of_parameters |= {each.arg_name: each.description or "" for each in parsed.params}
+    return "\n\n".join(filter(None, parts)), of_parameters

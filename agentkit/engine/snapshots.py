@@ -18,7 +18,7 @@ def draft(agent: Agent, project_code: Callable[[], AbstractContextManager[ToolCo
     """Calls the project's own code, so it is done outside any transaction."""
     instructions: list[object] = [agent.instructions]
     notes = []
-    if callable(agent.instructions) or agent.all_toolkits:  # many agents need no context
+    if not isinstance(agent.instructions, str) or agent.all_toolkits:  # many agents need no context
         with project_code() as context:
             own = agent.instructions(context) if callable(agent.instructions) else agent.instructions
             # Joined here, since what they return may be lazy.

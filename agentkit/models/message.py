@@ -6,6 +6,7 @@ from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.blocks import Block, size_of, text_of
+from agentkit.models import batch
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import IdField
 
@@ -78,7 +79,14 @@ class Message(Row):
 
     @property
     def content(self) -> list[Block]:
-        return [self.tool_execution.result_block()] if self.tool_execution else list(self.blocks)
+        if self.tool_execution is None:
+            return list(self.blocks)
+        return [self.tool_execution.result_block(whole="whole" in self.engine_metadata)]
+
+    def keep_whole(self) -> None:
+        """For a result that has just been added: the model will read all of it, past MAX_RESULT_CHARS too."""
+        self.metadata = {**self.metadata, "whole": True}
+        batch.store(self, ["metadata"])
 
     @property
     def engine_metadata(self) -> dict[str, Any]:

@@ -21,6 +21,10 @@ class ToolExecutionQuerySet(RowQuerySet["ToolExecution"]):
     def open(self) -> Self:
         return self.filter(status__in=OPEN)
 
+    def begun(self) -> Self:
+        """Those whose tool was called. One that its owner may not use is started too, and then denied."""
+        return self.exclude(started_at=None).exclude(status=ToolExecution.Status.DENIED)
+
     def doubtful(self) -> Self:
         """As `is_doubtful`."""
         lost_result = Q(status=ToolExecution.Status.FAILED, effect__in=LASTING, error__code="unreadable_result")
@@ -121,10 +125,10 @@ class ToolExecution(ChangingRow):
         """A call that an earlier release asked about has only what the model wrote."""
         return dict(self.arguments if self.validated_arguments is None else self.validated_arguments)
 
-    def result_block(self) -> ToolResult:
+    def result_block(self, *, whole: bool = False) -> ToolResult:
         """The outcome as the model reads it."""
         text = f"Error: {self.error['message']}" if self.error else as_text(self.result)
-        if len(text) > (limit := settings.MAX_RESULT_CHARS):
+        if len(text) > (limit := settings.MAX_RESULT_CHARS) and not whole:
             text = f"{text[:limit]}\n[This result was cut: these are the first {limit} of its {len(text)} characters.]"
         return {
             "type": "tool_result",

@@ -1,23 +1,27 @@
 """An MCP server's tools as an agent's. Needs the extra `mcp`."""
 
 import atexit
+import hashlib
 import logging
 import os
+import re
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
 from agentkit.definitions.parameters import ExplicitParameters
+from agentkit.definitions.patterns import without_patterns
 from agentkit.definitions.tools import Tool
 from agentkit.exceptions import ConfigurationError, OutcomeUnknown, ToolError
+from agentkit.toolkits.mcp_results import result_of
 
 logger = logging.getLogger(__name__)
 
-_ANYTHING = {"type": "object", "properties": {}}
 RETRY_LISTING_AFTER = 10
 
 
@@ -57,10 +61,13 @@ class MCPServer:
             return getattr(self._listing(remote_name), "description", None) or ""
 
         options.setdefault("description", description)
-        return Tool(function=call, name=name or remote_name, parameters=_RemoteParameters(self, remote_name), **options)
+        name = name or _usable_name(remote_name)
+        return Tool(function=call, name=name, parameters=_RemoteParameters(self, remote_name), **options)
 
     def tools(self, *remote_names: str, **options: Any) -> list[Tool[..., Any]]:
-        return [self.tool(name, **options) for name in remote_names]
+        uses = Counter(map(_usable_name, set(remote_names)))
+        names = {each: _usable_name(each, is_shared=uses[_usable_name(each)] > 1) for each in remote_names}
+        return [self.tool(each, **{"name": names[each], **options}) for each in remote_names]
 
     def close(self) -> None:
         with self._lock:
@@ -90,7 +97,8 @@ class MCPServer:
                 process = StdioServerParameters(command=program, args=args, env=dict(self._env or {}))
                 # Celery replaces sys.stderr with something that a child process can't inherit.
                 transport = stdio_client(process, errlog=sys.__stderr__ or sys.stderr)
-            async with Client(transport, read_timeout_seconds=self._timeout) as client:
+            # By the time that a result is at odds with its schema, the tool has run. The model had better read it.
+            async with Client(transport, read_timeout_seconds=self._timeout, validate_tool_results=False) as client:
                 yield client
 
     def _connect(self) -> tuple[Any, Any]:
@@ -134,20 +142,35 @@ class MCPServer:
             if isinstance(error, MCPError) and error.code not in (CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT):
                 raise ToolError(error.message) from error
             raise (ToolError if is_harmless else OutcomeUnknown)("The tool's server did not answer.") from error
-        text = "\n".join(getattr(part, "text", f"[{part.type} content, not shown]") for part in result.content)
-        if result.is_error:
-            raise ToolError(text)
-        return text or result.structured_content
+        return result_of(result)
+
+
+def _usable_name(remote_name: str, *, is_shared: bool = False) -> str:
+    """As providers take it. It depends on no listing, so a stored call means the same tool in every process."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)
+    if len(name) <= 64 and (name == remote_name or (remote_name.isascii() and not is_shared)):
+        return name
+    return f"{name[:55]}_{hashlib.sha256(remote_name.encode()).hexdigest()[:8]}"
 
 
 async def _list_tools(client: Any) -> dict[str, Any]:
+    """An empty cursor is a cursor. But some servers mean the end by it, and then start again or refuse it."""
+    from mcp import MCPError
+
     listed: dict[str, Any] = {}
     cursor = None
     for _ in range(100):
-        page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+        try:
+            page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+        except MCPError:
+            if cursor == "":
+                break
+            raise
+        is_repeat = bool(page.tools) and all(each.name in listed for each in page.tools)
         listed |= {each.name: each for each in page.tools}
-        if not (cursor := page.next_cursor):
+        if page.next_cursor is None or (cursor == "" and is_repeat) or (page.next_cursor == cursor and not page.tools):
             break
+        cursor = page.next_cursor
     return listed
 
 
@@ -159,7 +182,15 @@ class _RemoteParameters:
 
     @property
     def schema(self) -> dict[str, Any]:
-        return dict(getattr(self._server._listing(self._name), "input_schema", _ANYTHING))
+        # The server checks the patterns that are left out.
+        schema = without_patterns(getattr(self._server._listing(self._name), "input_schema", {}))
+        return {**schema, "type": "object", "properties": schema.get("properties") or {}}
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return ExplicitParameters(self._name, self.schema).validate(arguments)
+        from referencing.exceptions import Unresolvable
+
+        try:
+            return ExplicitParameters(self._name, self.schema).validate(arguments)
+        except (ConfigurationError, Unresolvable) as error:
+            logger.warning("Only its server can check the arguments of the MCP tool %r: %s", self._name, error)
+            return arguments

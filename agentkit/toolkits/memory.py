@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError
+from django.utils.functional import Promise
 from django.utils.translation import gettext
 
 from agentkit.conf import settings
+from agentkit.definitions.lazy_text import Text, translated
 from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, NotAllowed, suggest
@@ -26,8 +28,8 @@ class Block:
     """A block as it is first made."""
 
     label: str
-    value: str = ""
-    description: str = ""
+    value: Text = ""
+    description: Text = ""
     limit: int = DEFAULT_LIMIT
     read_only: bool = False
 
@@ -38,7 +40,13 @@ class Block:
             message = gettext("The limit must be from 1 to {limit}, not {value!r}.")
             raise InvalidInput(message.format(limit=LARGEST_LIMIT, value=self.limit), field="limit")
         for name, limit in {"label": 100, "value": self.limit, "description": 2000}.items():
-            object.__setattr__(self, name, inputs.text(getattr(self, name), name, limit))
+            if name == "label" or not isinstance(getattr(self, name), Promise):
+                object.__setattr__(self, name, inputs.text(getattr(self, name), name, limit))
+
+
+def _fields_of(block: Block) -> dict[str, Any]:
+    """As they are stored: lazy text is translated now, and then checked."""
+    return vars(Block(**translated(vars(block))))
 
 
 class Memory:
@@ -78,7 +86,7 @@ class Memory:
     def _insert(self, block: Block, **fields: Any) -> MemoryBlock:
         try:
             with db.atomic():
-                return MemoryBlock.objects.create(scope=self.scope, **self._fields, **vars(block), **fields)
+                return MemoryBlock.objects.create(scope=self.scope, **self._fields, **_fields_of(block), **fields)
         except IntegrityError as error:
             raise Conflict(gettext("There is already a block labelled {label!r}.").format(label=block.label)) from error
 
@@ -90,7 +98,7 @@ class Memory:
                 with suppress(Conflict):
                     self._insert(block)
             elif block.read_only and not row.read_only:  # its owner took the label first
-                row.write(**vars(block), is_plain=False)
+                row.write(**_fields_of(block), is_plain=False)
 
     def append(self, label: str, text: str) -> MemoryBlock:
         return append(self.block(label), text)

@@ -25,14 +25,18 @@ class Call:
     normalised: dict[str, Any] | None = None  # the same as data, with every default. None if they are invalid
     refusal: Result | None = None
     needs_approval: bool = False
+    mended: dict[str, Any] | None = None  # what the model wrote, without its slips. None if it could not be read
+
+    @property
+    def meant(self) -> dict[str, Any]:
+        return self.execution.arguments if self.mended is None else self.mended
 
     def repeats(self, other: "Call") -> bool:
         if self.execution.tool_name != other.execution.tool_name:
             return False
-        written, other_written = self.execution.arguments, other.execution.arguments
         if self.normalised is None or other.normalised is None:
-            return bool(written == other_written)
-        return are_the_same(self.normalised, other.normalised, written, other_written)
+            return self.execution.arguments == other.execution.arguments or self.meant == other.meant
+        return are_the_same(self.normalised, other.normalised, self.meant, other.meant)
 
 
 def vet(turn: Turn, execution: ToolExecution, agent: Agent, snapshot: Snapshot) -> Call:
@@ -62,17 +66,17 @@ def _validate(call: Call, tool: Tool[..., Any]) -> None:
     written, shown = call.execution.arguments, call.execution.validated_arguments
     if shown is not None:
         call.normalised = shown  # even if it can't be run again, it can be recognised
-        call.arguments = as_shown(tool, written, shown)
-        call.normalised = tool.normalise(call.arguments, written)
+        call.mended, call.arguments = as_shown(tool, written, shown)
+        call.normalised = tool.normalise(call.arguments, call.meant)
         call.needs_approval = True
         return
     try:
-        validated = tool.parameters.validate(written)
+        call.mended, validated = tool.read(written)
     except ValueError as error:
         call.refusal = invalid_arguments(error)
         return
     complete = tool.with_defaults(validated)
-    call.normalised = tool.normalise(complete, written)
+    call.normalised = tool.normalise(complete, call.meant)
     call.needs_approval = tool.needs_approval(complete)
     # What an approver is shown is passed in full, so that it leaves nothing to a default that may change.
     call.arguments = complete if call.needs_approval else validated

@@ -1,5 +1,6 @@
 """Running tools, each as its effect requires."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from agentkit import identity, tracing
 from agentkit.definitions.context import ToolContext
 from agentkit.engine import turn_context
-from agentkit.engine.runner import results
+from agentkit.engine.runner import event_loop, results
 from agentkit.engine.runner.calls import Call, failure_of
 from agentkit.engine.runner.claims import CRASHES, ClaimLost, is_crash
 from agentkit.engine.runner.context import context_from, conversation_of
@@ -16,6 +17,7 @@ from agentkit.engine.runner.threads import Abandoned, ToolThread, recalling_if_h
 from agentkit.engine.runner.work import Action, Commit, Work, current_execution, nothing
 from agentkit.engine.transitions import executions, turns
 from agentkit.engine.transitions.executions import Result
+from agentkit.exceptions import ToolError
 from agentkit.models import Conversation, ToolExecution, Turn, db
 from agentkit.models.tool_execution import LASTING
 from agentkit.sql import pools
@@ -204,15 +206,20 @@ def _invoke_if_allowed(call: Call, context: ToolContext) -> Result:
         return Result.failure("permission_denied", "The user may not use this tool.", status=Status.DENIED)
     token = current_execution.set(call.execution.pk)
     try:
-        return Result(Status.COMPLETED, _read(call, call.tool.invoke(context, call.arguments)))
+        with event_loop.shared():
+            return Result(Status.COMPLETED, _read(call, call.tool.invoke(context, call.arguments)))
     finally:
         current_execution.reset(token)
 
 
 def _read(call: Call, value: object) -> Any:
+    # A coroutine that may have an effect is never cancelled: it is left to finish, and staff then see its outcome.
+    seconds = None if call.execution.effect in LASTING else _timeout(call)
+    while inspect.isawaitable(value):
+        value = event_loop.complete(value, seconds)
     try:
-        return results.read(value)
-    except (ClaimLost, *CRASHES):
+        return results.read(value, seconds)
+    except (ClaimLost, Abandoned, ToolError, *CRASHES):  # a generator runs, and so raises, only as it is read
         raise
     except Exception as error:
         if db.is_transient(error) and call.execution.effect != "external":
@@ -240,6 +247,8 @@ def _record(work: Work, batch: Sequence[Call], outcomes: Sequence[Result]) -> No
     for ran, result in zip(batch, outcomes, strict=True):
         if call := work.open_call(ran.execution.pk):
             work.finish(call, result)
+            if call.tool and call.tool.is_read_whole and not result.error:
+                work.history[-1].keep_whole()
             turns.note_progress(work.turn)
             if call.tool and call.tool.terminal and result.status == Status.COMPLETED:
                 executions.close(work.turn)

@@ -2,14 +2,16 @@
 
 import codecs
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, MappingView
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Iterator, Mapping, MappingView
 from contextlib import closing
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
+from agentkit.engine.runner import event_loop
 from agentkit.text import as_text, jsonable
 
 # Kept under MariaDB's default packet size, even at four bytes a character and escaped.
@@ -17,9 +19,12 @@ LONGEST_RESULT = 1_000_000
 FIRST_PAGE = 200
 
 
-def read(value: object) -> Any:
-    """JSON data or, past the limit, the start of its text. It runs the project's code, if the value is lazy."""
-    data = jsonable(_Start().of(value))
+def read(value: object, seconds: float | None = None) -> Any:
+    """JSON data or, past the limit, the start of its text. It runs the project's code, if the value is lazy.
+
+    An async generator is cancelled after `seconds`.
+    """
+    data = jsonable(_Start(seconds).of(value))
     text = as_text(data)
     return data if len(text) <= LONGEST_RESULT else f"{text[:LONGEST_RESULT]} [cut]"
 
@@ -31,7 +36,8 @@ def _least_length(text: str) -> int:
 class _Start:
     """Copies a value until the room is used up. It never counts too much, so what it cuts would not have fitted."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
         self.room = LONGEST_RESULT
 
     def of(self, value: Any) -> Any:
@@ -54,6 +60,8 @@ class _Start:
         if isinstance(value, Generator):
             with closing(value):  # so that its cleanup runs now, in the turn's context
                 return self._items(value)
+        if isinstance(value, AsyncIterator):
+            return event_loop.complete(self._async_items(value), self._seconds)
         if isinstance(value, list | tuple | set | frozenset | deque | range | MappingView | Iterator):
             return self._items(value)  # type: ignore[arg-type]
         return self.of(jsonable(value))
@@ -65,6 +73,22 @@ class _Start:
             kept.append(self.of(item))
             if self.room < 0:
                 break
+        return kept
+
+    async def _async_items(self, items: AsyncIterator[Any]) -> list[Any]:
+        """All in one task, since a generator may hold a timeout or a connection from one item to the next."""
+        kept = []
+        try:
+            async for item in items:
+                self.room -= 1
+                # Anything else may hold a queryset, which only the tool's own thread can read.
+                is_plain = item is None or type(item) in (str, bool, int, float)
+                kept.append(self.of(item) if is_plain else await sync_to_async(self.of)(item))
+                if self.room < 0:
+                    break
+        finally:
+            if isinstance(items, AsyncGenerator):
+                await items.aclose()
         return kept
 
     def _entries(self, entries: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

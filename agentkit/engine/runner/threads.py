@@ -10,6 +10,7 @@ from contextvars import copy_context
 from typing import Generic, TypeVar
 
 from django.db import connections
+from django.utils import translation
 
 from agentkit.conf import settings
 from agentkit.engine import turn_context
@@ -30,6 +31,7 @@ class ToolThread(Generic[T]):
     def __init__(self, function: Callable[[Callable[[], bool]], T], lease: Lease, timeout: float | None) -> None:
         self._future: Future[T] = Future()
         self._lease = lease
+        self._language = translation.get_language()  # which a new thread doesn't inherit
         self._decided = threading.Lock()  # taken by whichever comes first: the tool's end, or its timeout
         self.deadline = math.inf if timeout is None else time.monotonic() + timeout
         # A daemon, so that a tool that hangs doesn't keep its worker from exiting.
@@ -39,7 +41,7 @@ class ToolThread(Generic[T]):
     def _run(self, function: Callable[[Callable[[], bool]], T]) -> None:
         try:
             try:
-                with turn_context.for_tool_thread():
+                with translation.override(self._language), turn_context.for_tool_thread():
                     value = function(lambda: self._decided.acquire(blocking=False))
             finally:
                 connections.close_all()

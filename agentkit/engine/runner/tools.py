@@ -1,5 +1,6 @@
 """Deciding what happens to a turn's open calls. Everything here runs inside the fence."""
 
+from collections import Counter
 from itertools import takewhile
 
 from django.utils.translation import gettext
@@ -29,22 +30,52 @@ _EXPIRED = Result.failure("approval_expired", "Nobody approved the call in time.
 
 def screen(work: Work) -> None:
     """Give a result to each call that will never run, and ask at once for every approval that is needed."""
-    conversation = work.turn.conversation
+    counts = _count_limited_calls(work)
     for call in list(work.calls):
         execution = call.execution
         if execution.is_delegated:
             continue
-        if refusal := call.refusal or (_REPEAT if any(map(call.repeats, work.doubtful)) else None):
+        if refusal := call.refusal or _refusal_of(work, call, counts[execution.tool_name]):
             # After a crash, an idempotent call that can't be run again may already have had its effect.
             work.finish(call, executions.INTERRUPTED if execution.may_have_taken_effect else refusal)
-        elif execution.is_awaiting_approval:
-            if execution.approval_expires_at and execution.approval_expires_at <= conversation.locked_at:
-                work.finish(call, _EXPIRED)
-        elif approval := _approval_to_ask_for(call):
-            if approval.permission or conversation.owner_id:
-                executions.request_approval(execution, approval, call.normalised)
-            else:
-                work.finish(call, _NOBODY)
+        else:
+            _see_to_approval(work, call)
+        # It keeps its place while it waits, so that nobody is asked about a later call that would be refused.
+        if execution.is_open and not execution.started_at:
+            counts[execution.tool_name] += 1
+
+
+def _count_limited_calls(work: Work) -> Counter[str]:
+    """How often the turn has run each tool that has `max_calls`, and is now asked for again."""
+    waiting = [call.tool for call in work.calls if not (call.refusal or call.execution.started_at)]
+    if not (names := {tool.name for tool in waiting if tool and tool.max_calls}):
+        return Counter()
+    return Counter(work.turn.tool_executions.filter(tool_name__in=names).begun().values_list("tool_name", flat=True))
+
+
+def _refusal_of(work: Work, call: Call, earlier_calls: int) -> Result | None:
+    if any(map(call.repeats, work.doubtful)):
+        return _REPEAT
+    tool = call.tool
+    # One that is run again after a crash has been counted already.
+    if tool and tool.max_calls and earlier_calls >= tool.max_calls and not call.execution.started_at:
+        message = (
+            f"The tool did not run. It can be called {tool.call_limit}, and earlier calls have reached that limit."
+        )
+        return Result.failure("max_calls", message)
+    return None
+
+
+def _see_to_approval(work: Work, call: Call) -> None:
+    conversation, execution = work.turn.conversation, call.execution
+    if execution.is_awaiting_approval:
+        if execution.approval_expires_at and execution.approval_expires_at <= conversation.locked_at:
+            work.finish(call, _EXPIRED)
+    elif approval := _approval_to_ask_for(call):
+        if approval.permission or conversation.owner_id:
+            executions.request_approval(execution, approval, call.normalised)
+        else:
+            work.finish(call, _NOBODY)
 
 
 def _approval_to_ask_for(call: Call) -> Approval | None:
