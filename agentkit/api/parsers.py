@@ -21,45 +21,43 @@ class TooLarge(APIException):
     default_code = "too_large"
 
 
-def _refuse_over(limit: int, context: Any, settings_names: str) -> None:
+def declared_size(context: Any) -> int:
     declared = str(context["request"].META.get("CONTENT_LENGTH") or 0)
-    if declared.isdecimal() and int(declared) > limit:
+    return int(declared) if declared.isdecimal() else 0
+
+
+def _refuse_over(limit: int, context: Any, settings_names: str) -> None:
+    if declared_size(context) > limit:
         message = gettext("The request is over {limit} bytes, which follows from {settings_names}.")
         raise TooLarge(message.format(limit=limit, settings_names=settings_names))
 
 
-def _text_allowance() -> int:
+def text_allowance() -> int:
     # An escaped character takes six bytes.
     return 6 * (settings.MAX_INPUT_CHARS + settings.MAX_METADATA_CHARS) + 65536
 
 
+def malformed(error: ValueError) -> ParseError:
+    return ParseError(gettext("JSON parse error - {error}").format(error=error))
+
+
+def parse_json(body: bytes, encoding: str, *, extra_room: int = 0) -> Any:
+    """Refuses a body whose values would take over twice its size, beyond a floor and `extra_room` bytes."""
+    # The floor lets the densest metadata through.
+    floor = 64 * max(settings.MAX_METADATA_CHARS, Defaults.MAX_METADATA_CHARS)
+    try:
+        text = body.decode(encoding)
+        if not density.fits(text, floor + extra_room + 2 * len(body)):
+            raise TooLarge(gettext("The JSON has too many values for its size. Send fewer, or send them as text."))
+        return json.loads(text)
+    except ValueError as error:
+        raise malformed(error) from None
+
+
 class JSONParser(parsers.JSONParser):
-    growth = 2  # how many times its own size a body's values may take, beyond the floor
-
-    def check_size(self, context: Any) -> None:
-        _refuse_over(_text_allowance(), context, "MAX_INPUT_CHARS")
-
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
-        self.check_size(parser_context)
-        body = stream.read()
-        # The floor lets the densest metadata through.
-        floor = 64 * max(settings.MAX_METADATA_CHARS, Defaults.MAX_METADATA_CHARS)
-        try:
-            text = body.decode(parser_context["encoding"])
-            if not density.fits(text, floor + self.growth * len(body)):
-                raise TooLarge(gettext("The JSON has too many values for its size. Send fewer, or send them as text."))
-            return json.loads(text)
-        except ValueError as error:
-            raise ParseError(gettext("JSON parse error - {error}").format(error=error)) from None
-
-
-class HistoryParser(JSONParser):
-    """For chat clients, which post their whole history with its files."""
-
-    growth = 8  # the outputs of tools are often rows of short values
-
-    def check_size(self, context: Any) -> None:
-        _refuse_over(_text_allowance() + 2 * settings.MAX_FILE_BYTES, context, "MAX_INPUT_CHARS and MAX_FILE_BYTES")
+        _refuse_over(text_allowance(), parser_context, "MAX_INPUT_CHARS")
+        return parse_json(stream.read(), parser_context["encoding"])
 
 
 class FormParser(parsers.FormParser):
@@ -67,7 +65,7 @@ class FormParser(parsers.FormParser):
 
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
         # An escaped character takes up to twice as much as in JSON.
-        _refuse_over(2 * _text_allowance(), parser_context, "MAX_INPUT_CHARS")
+        _refuse_over(2 * text_allowance(), parser_context, "MAX_INPUT_CHARS")
         body = stream.read()
         limit = django_settings.DATA_UPLOAD_MAX_NUMBER_FIELDS or 1000
         if body.count(b"&") >= limit:
@@ -88,6 +86,6 @@ def _unquote(quoted: bytes, encoding: str) -> str:
 
 class MultiPartParser(parsers.MultiPartParser):
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Any = None) -> Any:
-        limit = _text_allowance() + settings.MAX_FILES * settings.MAX_FILE_BYTES
+        limit = text_allowance() + settings.MAX_FILES * settings.MAX_FILE_BYTES
         _refuse_over(limit, parser_context, "MAX_FILES and MAX_FILE_BYTES")
         return super().parse(stream, media_type, parser_context)

@@ -1,16 +1,27 @@
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
 
 import agentkit
-from tests.clients import servers
+from agentkit import Approval, tool
+from agentkit.models import Turn
+from tests.clients import official, servers
+from tests.project.desk.agents import TOOLS, act, refund
 from tests.streaming.streams import Stream
+from tests.support.helpers import eventually
+
+confirm = tool(act, name="confirm", effect="atomic", approval=Approval(expires_after=3600))
 
 
 @pytest.fixture(scope="package")
-def sites(django_db_setup, provider_server):
+def files(tmp_path_factory):
+    return tmp_path_factory.mktemp("files")
+
+
+@pytest.fixture(scope="package")
+def sites(django_db_setup, provider_server, files):
     """Gives gunicorn or uvicorn by name, starting each once."""
     settings = {"PROVIDERS": provider_server.settings(), "DEFAULT_MODEL": "fake:m", "MAX_OPEN_STREAMS": 100}
     started = {}
@@ -18,7 +29,7 @@ def sites(django_db_setup, provider_server):
 
         def sites(kind):
             if kind not in started:
-                started[kind] = stack.enter_context(servers.site(kind, **settings))
+                started[kind] = stack.enter_context(servers.site(kind, files, **settings))
             return started[kind]
 
         yield sites
@@ -59,3 +70,31 @@ def join(http):
         return Stream(response.iter_bytes(), response.close)
 
     return join
+
+
+@pytest.fixture(scope="package")
+def node():
+    with official.node() as process:
+        yield process
+
+
+@pytest.fixture(params=official.KINDS)
+def client(request, node, sites, agent, chat, headers, worker):
+    agent(*TOOLS, refund, confirm, name="worker", fallback_models=["fake:other"])
+    return official.KINDS[request.param](node, site=sites("uvicorn").url, conversation=chat.pk, headers=headers)
+
+
+@pytest.fixture
+def until_drafted(client, chat, sites, join):
+    """Waits until the client shows an unfinished reply. If it is shown none, waits until its server has had that."""
+
+    def until_drafted(text):
+        if client.sees_drafts:
+            client.until_shown("assistant", text)
+            return
+        turn = eventually(Turn.objects.filter(conversation=chat).active().first)
+        client.until(lambda: turn.pk in str(client.state))
+        with closing(join(sites("uvicorn"), turn)) as stream:
+            stream.until_text(text)
+
+    return until_drafted

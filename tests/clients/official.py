@@ -1,5 +1,6 @@
 """The official JavaScript clients, in a Node process that a test commands."""
 
+import base64
 import json
 import subprocess
 from contextlib import contextmanager
@@ -11,9 +12,13 @@ JS = Path(__file__).parent / "js"
 
 
 class Client:
-    def __init__(self, process, **options):
+    sees_drafts = True
+    headers = {}
+
+    def __init__(self, process, headers, **options):
         self.process, self.conversation, self.commands = process, options["conversation"], 0
-        print(json.dumps(["open", {"kind": self.kind, **options}]), file=process.stdin, flush=True)
+        options |= {"kind": self.kind, "library": self.library, "headers": headers | self.headers}
+        print(json.dumps(["open", options]), file=process.stdin, flush=True)
         self.state = {"messages": [], "finished": 0, "errors": []}
 
     def do(self, *command):
@@ -46,6 +51,11 @@ class Client:
 
 class AGUI(Client):
     kind = "ag-ui"
+    library = "@ag-ui/client"
+
+    def file(self, data, name):
+        source = {"type": "data", "value": base64.b64encode(data).decode(), "mimeType": "image/png"}
+        return {"type": "image", "source": source, "metadata": {"filename": name}}
 
     def read(self, message):
         yield message["role"], message.get("content")
@@ -59,6 +69,11 @@ class AGUI(Client):
 
 class AISDK(Client):
     kind = "ai-sdk"
+    library = "ai"
+
+    def file(self, data, name):
+        url = f"data:image/png;base64,{base64.b64encode(data).decode()}"
+        return {"type": "file", "mediaType": "image/png", "url": url, "filename": name}
 
     def read(self, message):
         for part in message["parts"]:
@@ -74,12 +89,27 @@ class AISDK(Client):
         return [part["data"]["state"] for part in parts if part["type"] == "data-approval"]
 
 
-KINDS = {client.kind: client for client in (AGUI, AISDK)}
+class AGUI0(AGUI):
+    library = "ag-ui-0"
+
+
+class AISDK6(AISDK):
+    library = "ai-6"
+    headers = {"X-AI-SDK-Version": "6"}
+    sees_drafts = False
+
+
+class AISDK5(AISDK6):
+    library = "ai-5"
+    headers = {"X-AI-SDK-Version": "5"}
+
+
+KINDS = {"ag-ui": AGUI, "ag-ui-0": AGUI0, "ai-7": AISDK, "ai-6": AISDK6, "ai-5": AISDK5}
 
 
 @contextmanager
 def node():
-    if not (JS / "node_modules").exists():
+    if not all((JS / "node_modules" / client.library).exists() for client in KINDS.values()):
         options = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund"]
         subprocess.run([program("npm"), "install", *options], cwd=JS, check=True)
     command = [program("node"), JS / "driver.js"]

@@ -81,7 +81,7 @@ def running(command, port, **environment):
         server.kill()
 
 
-def site(kind, **settings):
+def site(kind, files="", **settings):
     port = free_port()
     arguments = {
         "gunicorn": f"django.core.wsgi:get_wsgi_application() --bind 127.0.0.1:{port} --threads {GUNICORN_THREADS}",
@@ -90,7 +90,8 @@ def site(kind, **settings):
     return running(
         [sys.executable, "-m", kind, *arguments[kind].split(), "--log-level", "warning"],
         port,
-        DJANGO_SETTINGS_MODULE="tests.project.settings",
+        DJANGO_SETTINGS_MODULE="tests.clients.settings",
+        TEST_FILES=str(files),
         CELERY_BROKER_URL="memory://localhost/",
         TEST_DATABASE_URL=database_url(),
         TEST_AGENTKIT=json.dumps(settings),

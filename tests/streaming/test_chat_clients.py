@@ -103,6 +103,48 @@ def test_a_file_may_be_sent_inline(post, says):
     assert Turn.objects.get().attachments.count() == 2
 
 
+BINARY = {"type": "binary", "mimeType": "image/png", "data": PNG}
+IMAGE = {"type": "image", "source": {"type": "data", "value": PNG, "mimeType": "image/png"}}
+DATA_URL = f"data:image/png;base64,{PNG}"
+
+
+@pytest.mark.parametrize("path", ["/api/ag-ui/"])
+def test_ag_uis_forms_of_a_file_are_read_and_a_mirror_counts_once(post, says, configure):
+    configure(MAX_FILES=2)
+    cases = [
+        ([{**BINARY, "filename": "a.png"}], ["a.png"]),
+        ([{**BINARY, "data": DATA_URL}], ["file"]),
+        ([{**BINARY, "url": "/elsewhere.png"}], ["file"]),
+        ([{"type": "binary", "url": DATA_URL}], ["file"]),
+        ([{"type": "document", "source": {"type": "url", "value": DATA_URL}, "metadata": {"filename": "b"}}], ["b"]),
+        ([IMAGE, {"type": "binary", "url": DATA_URL, "filename": "a.png"}], ["a.png"]),
+        ([BINARY, IMAGE, {**IMAGE, "metadata": {"filename": "a.png"}}], ["a.png"]),
+        ([IMAGE, IMAGE], ["file", "file"]),
+        ([IMAGE, {**BINARY, "data": "YQ=="}, {"type": "data-note", "data": "mine"}], ["file", "file"]),
+    ]
+    for number, (parts, names) in enumerate(cases):
+        assert post([says(parts, id=str(number))]).status_code == 200, parts
+        assert [each.name for each in Turn.objects.latest("sequence").attachments.all()] == names, parts
+
+
+def test_a_part_that_cannot_be_taken_is_refused_and_the_next_message_works(post, says):
+    cases = [
+        ({"type": "binary", "id": "upload-1", "filename": "a.png"}, "'a.png' must be sent inline"),
+        ({"type": "binary", "url": "/a.png"}, "No URL is ever fetched"),
+        ({"type": "image", "source": {"type": "file", "value": "abcd"}}, "must be sent inline"),
+        ({"type": "file", "data": "not base64"}, "in base64"),
+        ({"type": "audio", "source": {"type": "data", "value": "YQ=="}}, "has audio"),
+        ({"type": "image_url", "image_url": {"url": DATA_URL}}, "of type 'image_url'"),
+    ]
+    history = []
+    for part, reason in cases:
+        history.append(says([{"type": "text", "text": "See"}, part], id=reason))
+        assert reason in post(history).json()["messages"][0]
+
+    assert post([*history, says("Never mind")]).status_code == 200
+    assert Turn.objects.get().input == "Never mind"
+
+
 def test_a_malformed_body_is_refused(post, says, api, path):
     contents = [None, 7, {}, "", " ", [], [7], [{}], [{"type": "text"}], [{"url": "data:;base64,é"}], [{"source": 7}]]
     contents += [[{"type": "text", "text": text}] for text in (None, 7, {"a": 1})]

@@ -1,30 +1,28 @@
 """Endpoints for existing chat UIs. They post their whole history; only the newest user message is believed."""
 
-import base64
-import binascii
+import re
 from contextlib import suppress
 from typing import Any
 
-from django.core.files.base import ContentFile
 from django.http.response import HttpResponseBase
 from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from agentkit.api import fields, live, parsers, throttles
+from agentkit.api import fields, histories, live, parts, throttles
 from agentkit.api.base import Operation, View
+from agentkit.api.outline import MOST_MESSAGES
 from agentkit.api.requests import Input
-from agentkit.conf import settings
 from agentkit.engine.verbs.approvals import approve, deny
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import Conversation, Turn
+from agentkit.streaming.encoders import ai_sdk
 from agentkit.streaming.encoders.ag_ui import AGUIEncoder
-from agentkit.streaming.encoders.ai_sdk import AISDKEncoder
 from agentkit.text import clean
 
-MOST_MESSAGES = 20_000
-MOST_PARTS = 1000
+VERSION_HEADER = "X-AI-SDK-Version"
+_VERSION = r"([0-9]{1,6}(?:\.[0-9]{1,6}){0,2})(?:-\S+)?"
 
 
 class Resumption(Input):
@@ -58,7 +56,12 @@ class AISDKChat(Input):
 
 
 class ChatClientView(View):
-    parser_classes = [parsers.HistoryParser]
+    parser_classes = [histories.HistoryParser]
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method == "POST" and isinstance(request.data, histories.History):  # an empty body is none
+            request.data.load()
 
     def conversation(self, pk: str) -> Conversation:
         with live.Place(self.request.user):  # tried now, so that a refused request has started and decided nothing
@@ -75,11 +78,13 @@ class ChatClientView(View):
         if stored := conversation.turns.filter(messages=message_id).first():
             return stored
         throttles.count_turn(self.request.user)
-        text, files = _parse_parts(asked.get("parts", asked.get("content")))
+        text, files = parts.parse(asked.get("parts", asked.get("content")))
         return send(conversation, text, files=files, idempotency_key=f"message:{message_id}")
 
 
 class AGUI(ChatClientView):
+    parser_classes = [histories.WholeHistoryParser]
+
     @Operation("run_ag_ui", "text/event-stream", takes=AGUIRun, errors=(404, 409, 422))
     def post(self, request: Any) -> HttpResponseBase:
         """An AG-UI run."""
@@ -91,56 +96,49 @@ class AGUI(ChatClientView):
                 decide(self.access.execution(answer["interruptId"]), by=request.user)
         turn = self.turn_for(conversation, data["messages"])
         run = {"threadId": data["threadId"], "runId": data["runId"]}
-        return live.event_stream(request, turn.pk, AGUIEncoder(turn.pk, run, data["messages"]))
+        # A snapshot of part of a history would make the client drop the rest.
+        earlier = None if _is_partial(request.data) else request.data.earlier
+        encoder = AGUIEncoder(turn.pk, run, earlier, data["messages"], is_before_1=_is_before_ag_ui_1(request.data))
+        return live.event_stream(request, turn.pk, encoder)
 
 
 class AISDK(ChatClientView):
-    @Operation("chat_ai_sdk", "text/event-stream", takes=AISDKChat, errors=(404, 409, 422))
+    @Operation("chat_ai_sdk", "text/event-stream", takes=AISDKChat, header=VERSION_HEADER, errors=(404, 409, 422))
     def post(self, request: Any) -> HttpResponseBase:
         """A chat request of the Vercel AI SDK."""
         data = self.valid(AISDKChat, request.data)
+        version = _ai_sdk_version(request)
         turn = self.turn_for(self.conversation(data["id"]), data["messages"])
-        return live.event_stream(request, turn.pk, AISDKEncoder(turn.pk))
+        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version))
 
 
 class AISDKResume(View):
-    @Operation("resume_ai_sdk", "text/event-stream", errors=(204,))
+    @Operation("resume_ai_sdk", "text/event-stream", header=VERSION_HEADER, errors=(204,))
     def get(self, request: Any, id: str) -> HttpResponseBase:
         """Replays the conversation's active turn, if it has one."""
+        version = _ai_sdk_version(request)
         turn = self.access.conversations().get(pk=id).turns.active().first()
-        return live.event_stream(request, turn.pk, AISDKEncoder(turn.pk)) if turn else Response(status=204)
+        if turn is None:
+            return Response(status=204)
+        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version))
 
 
-def _parse_parts(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignore[type-arg]
-    if isinstance(parts, str):
-        return parts, []
-    if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
-        raise InvalidInput(gettext("The user's message has no content."), field="messages")
-    if len(parts) > MOST_PARTS:
-        message = gettext("The user's message has more than {limit} parts.")
-        raise InvalidInput(message.format(limit=MOST_PARTS), field="messages")
-    texts = [part.get("text") for part in parts if part.get("type") == "text"]
-    if not all(isinstance(text, str) for text in texts):
-        raise InvalidInput(gettext("A text part of the user's message needs a string as its text."), field="messages")
-    files = [part for part in parts if "url" in part or "source" in part]
-    if len(files) > settings.MAX_FILES:  # counted before any is decoded
-        message = gettext("A turn takes at most {limit} files (MAX_FILES).")
-        raise InvalidInput(message.format(limit=settings.MAX_FILES), field="files")
-    return "\n".join(texts), [_parse_file(part) for part in files]
+def _is_partial(body: dict[str, Any]) -> bool:
+    properties = body.get("forwardedProps")
+    return isinstance(properties, dict) and properties.get("partialHistory") is True
 
 
-def _parse_file(part: dict[str, Any]) -> ContentFile:  # type: ignore[type-arg]
-    source = part.get("source")
-    scheme, _, encoded = _text_in(part, "url").partition(";base64,")
-    name = _text_in(part, "filename")[-255:] or "file"
-    if isinstance(source, dict) and source.get("type") == "data" and isinstance(source.get("value"), str):
-        scheme, encoded = "data:", source["value"]
-    if scheme.startswith("data:") and encoded:
-        with suppress(binascii.Error, ValueError):
-            return ContentFile(base64.b64decode(encoded, validate=True), name=name)
-    raise InvalidInput(gettext("A file must be sent inline, in base64. No URL is ever fetched."), field="messages")
+def _is_before_ag_ui_1(body: dict[str, Any]) -> bool:
+    """The official client has always sent `forwardedProps`, and since 1.0 it also states its version."""
+    return "forwardedProps" in body and "protocolVersion" not in body
 
 
-def _text_in(part: dict[str, Any], key: str) -> str:
-    value = part.get(key)
-    return value if isinstance(value, str) else ""
+def _ai_sdk_version(request: Any) -> ai_sdk.Version:
+    """Nothing in the body tells. Only some releases name themselves in User-Agent, and browsers may not let them."""
+    if stated := request.headers.get(VERSION_HEADER):
+        if not (found := re.fullmatch(_VERSION, stated)):
+            message = gettext("This must be the version of the `ai` package, such as 5 or 7.0.12.")
+            raise InvalidInput(message, field=VERSION_HEADER)
+    elif not (found := re.search(rf"\bai-sdk/{_VERSION}", request.headers.get("User-Agent", ""))):
+        return ai_sdk.NEWEST
+    return tuple(map(int, found[1].split(".")))

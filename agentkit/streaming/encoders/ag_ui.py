@@ -1,4 +1,7 @@
-"""AG-UI 1.0. It can't take text back, so a reset and a replay are both a snapshot of the messages."""
+"""AG-UI 1.0. It takes text back only by a snapshot of all the messages, which is what a reset and a replay send.
+
+A history with large files fits in no snapshot. That client gets whole replies, and of those only what it lacks.
+"""
 
 from collections.abc import Iterator
 
@@ -6,17 +9,28 @@ from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
 from agentkit.streaming.events import Event
 from agentkit.text import as_text, dumps
 
+# The official client fails on an event of over 10 MiB. This leaves room for the turn's own messages.
+LONGEST_SNAPSHOT = 8 * 1024 * 1024
+
 
 class AGUIEncoder(ChunkEncoder):
-    def __init__(self, turn_id: str, run: Chunk, posted: list[Chunk]) -> None:
-        """`posted` is the client's history. It is only ever shown back to that client."""
-        super().__init__()
-        self.turn_id, self.run = turn_id, run
-        asked_at = max((index + 1 for index, each in enumerate(posted) if each.get("role") == "user"), default=0)
-        self.is_replay = asked_at < len(posted)
+    def __init__(
+        self, turn_id: str, run: Chunk, earlier: list[Chunk] | None, newest: list[Chunk], *, is_before_1: bool
+    ) -> None:
+        """`newest` is the client's history from the user's last message on, and `earlier` the rest, if it was kept.
+
+        They are only ever shown back to that client.
+        """
+        asked = [each for each in newest[:1] if each.get("role") == "user"]
+        answered = newest[len(asked) :]
+        history = (earlier or []) + asked
+        super().__init__(can_take_back=earlier is not None and _fits_a_snapshot(history))
+        self.turn_id, self.run, self.is_before_1 = turn_id, run, is_before_1
+        self.is_replay = self.can_take_back and bool(answered)
+        self.already_shown = set() if self.can_take_back else _ids_in(answered)
         # A snapshot can't remove reasoning, but it can empty it.
-        emptied = [{**each, "content": ""} for each in posted[asked_at:] if each.get("role") == "reasoning"]
-        self.messages = posted[:asked_at] + emptied
+        emptied = [{**each, "content": ""} for each in answered if each.get("role") == "reasoning"]
+        self.messages = history + emptied if self.can_take_back else []
         self.replies = 0
         self.unconfirmed: dict[str, Chunk] = {}
         self.is_waiting = False
@@ -33,6 +47,11 @@ class AGUIEncoder(ChunkEncoder):
             outcome = {"type": "interrupt", "interrupts": list(self.unconfirmed.values())}
             text += data_line({"type": "RUN_FINISHED", **self.run, "outcome": outcome})
         return text
+
+    def chunks(self, batch: list[Event]) -> Iterator[Chunk]:
+        for chunk in super().chunks(batch):
+            if chunk.get("messageId", chunk.get("toolCallId")) not in self.already_shown:
+                yield chunk
 
     def _snapshot(self) -> Chunk:
         return {"type": "MESSAGES_SNAPSHOT", "messages": self.messages}
@@ -76,7 +95,7 @@ class AGUIEncoder(ChunkEncoder):
         if data["role"] == "assistant":
             self.reply = self._find("text") or {"id": self._id("text"), "role": "assistant"}
             self.replies += 1
-        elif not self.messages:  # a client that rejoined with nothing
+        elif self.can_take_back and not self.messages:  # a client that rejoined with nothing
             self.messages.append({"id": data["id"], "role": "user", "content": data["text"]})
             yield self._snapshot()
 
@@ -119,6 +138,25 @@ class AGUIEncoder(ChunkEncoder):
             result = {} if data["output_data"] is None else {"result": data["output_data"]}
             yield {"type": "RUN_FINISHED", **self.run, "outcome": {"type": "success"}, **result}
         elif data["status"] == "cancelled":
-            yield {"type": "RUN_FINISHED", **self.run, "outcome": {"type": "cancelled"}}
+            # Clients before 1.0 fail on this outcome.
+            outcome = {} if self.is_before_1 else {"outcome": {"type": "cancelled"}}
+            yield {"type": "RUN_FINISHED", **self.run, **outcome}
         else:
             yield {"type": "RUN_ERROR", **data["error"]}
+
+
+def _fits_a_snapshot(messages: list[Chunk]) -> bool:
+    return sum(len(data_line(message)) for message in messages) <= LONGEST_SNAPSHOT
+
+
+def _ids_in(messages: list[Chunk]) -> set[str]:
+    """Of the messages and tool calls that the client has. One that it had only begun is sent again."""
+    whole = [each for each in messages if each.get("content") or each.get("role") == "tool"]
+    for message in messages:
+        if isinstance(calls := message.get("toolCalls"), list):
+            whole += [call for call in calls if isinstance(call, dict) and _has_arguments(call)]
+    return {each["id"] for each in whole if isinstance(each.get("id"), str)}
+
+
+def _has_arguments(call: Chunk) -> bool:
+    return isinstance(call.get("function"), dict) and bool(call["function"].get("arguments"))

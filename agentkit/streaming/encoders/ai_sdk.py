@@ -8,12 +8,20 @@ from agentkit.streaming.events import Event
 # The server runs every tool, so the client must never try to.
 _OURS = {"providerExecuted": True}
 
+Version = tuple[int, ...]  # of the `ai` package. (7,) stands for the newest 7.
+NEWEST: Version = (7,)
+# A client fails on a type of chunk that it doesn't know, and early ones on a field too.
+_SINCE_FINISH_REASON = (5, 0, 92)
+_SINCE_RESET_STEP = (7, 0, 70)
+
 
 class AISDKEncoder(ChunkEncoder):
     headers = {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, turn_id: str) -> None:
-        super().__init__()
+    def __init__(self, turn_id: str, version: Version) -> None:
+        super().__init__(can_take_back=version >= _SINCE_RESET_STEP[: len(version)])
+        # A bare 5 may be an early one, and loses little without the reason.
+        self.finish_reason = {"finishReason": "stop"} if version >= _SINCE_FINISH_REASON else {}
         self.turn_id = turn_id
         self.parts = 0
         self.in_step = self.has_replied = False
@@ -74,7 +82,7 @@ class AISDKEncoder(ChunkEncoder):
         if data["status"] == "completed":
             if data["output_data"] is not None:
                 yield {"type": "data-output", "data": data["output_data"]}
-            yield {"type": "finish", "finishReason": "stop"}
+            yield {"type": "finish", **self.finish_reason}
         elif data["status"] == "cancelled":
             yield {"type": "abort"}
         else:

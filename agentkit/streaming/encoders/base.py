@@ -28,11 +28,31 @@ class Encoder:
 class ChunkEncoder(Encoder):
     """A format in which text and reasoning are opened and closed. `on_<type>` handles each event."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, can_take_back: bool) -> None:
+        """A client from which text can't be taken back gets each reply whole, once it has been stored."""
+        self.can_take_back = can_take_back
         self.open_channel: str | None = None
+        self._held: dict[str, list[str]] = {}
 
     def encode(self, batch: list[Event]) -> str:
-        return "".join(data_line(chunk) for event in batch for chunk in self._chunks(event))
+        return "".join(map(data_line, self.chunks(batch)))
+
+    def chunks(self, batch: list[Event]) -> Iterator[Chunk]:
+        for event in batch if self.can_take_back else self._without_drafts(batch):
+            yield from self._chunks(event)
+
+    def _without_drafts(self, batch: list[Event]) -> Iterator[Event]:
+        for event in batch:
+            if event.type.endswith("_delta"):
+                self._held.setdefault(event.type, []).append(event.data["text"])
+            elif event.type == "reset":
+                self._held.clear()
+            else:
+                if event.type == "message":
+                    for kind in ("reasoning_delta", "text_delta"):
+                        if pieces := self._held.pop(kind, None):
+                            yield Event(event.id, kind, {"text": "".join(pieces)})
+                yield event
 
     def _chunks(self, event: Event) -> Iterator[Chunk]:
         channel = event.type.removesuffix("_delta") if event.type.endswith("_delta") else None

@@ -1,6 +1,4 @@
-import { HttpAgent } from "@ag-ui/client";
-
-export function connect({ site, conversation, headers }, report, complain) {
+export function connect({ HttpAgent }, { site, conversation, headers }, report, complain) {
   const agent = new HttpAgent({ url: `${site}/api/ag-ui/`, threadId: conversation, headers });
   const seen = { custom: [] };
   agent.subscribe({
@@ -9,7 +7,7 @@ export function connect({ site, conversation, headers }, report, complain) {
       seen.custom.push(event);
       report();
     },
-    onRunFinishedEvent: ({ event }) => void Object.assign(seen, { outcome: event.outcome.type, output: event.result }),
+    onRunFinishedEvent: ({ event }) => void Object.assign(seen, { outcome: event.outcome?.type, output: event.result }),
     // The client reports its own disconnection as an error.
     onRunErrorEvent: ({ event }) => void (event.code === "abort" || complain(event)),
   });
@@ -19,6 +17,12 @@ export function connect({ site, conversation, headers }, report, complain) {
     send(content) {
       agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
       return agent.runAgent();
+    },
+    postOnlyTheNewest() {
+      agent.use((input, next) => {
+        const messages = input.messages.slice(input.messages.findLastIndex(({ role }) => role === "user"));
+        return next.run({ ...input, messages, forwardedProps: { partialHistory: true } });
+      });
     },
     disconnect: () => agent.abortRun(),
     rejoin: () => agent.runAgent(),

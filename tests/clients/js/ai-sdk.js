@@ -1,9 +1,6 @@
-import { AbstractChat, DefaultChatTransport } from "ai";
-
-// What `useChat` is made of, with a plain object in place of React's state.
-class Chat extends AbstractChat {}
-
-export function connect({ site, conversation, headers }, report, complain) {
+export function connect({ AbstractChat, DefaultChatTransport }, { site, conversation, headers }, report, complain) {
+  // What `useChat` is made of, with a plain object in place of React's state.
+  class Chat extends AbstractChat {}
   const state = {
     status: "ready",
     messages: [],
@@ -15,10 +12,16 @@ export function connect({ site, conversation, headers }, report, complain) {
       report();
     },
   };
-  let output;
+  let output, cutNetwork;
+  async function breakableFetch(...request) {
+    const response = await fetch(...request);
+    const start = (controller) => void (cutNetwork = () => controller.error(new TypeError("network error")));
+    return new Response(response.body?.pipeThrough(new TransformStream({ start })), response);
+  }
+  const options = { api: `${site}/api/ai-sdk/`, headers, fetch: breakableFetch };
   const chat = new Chat({
     id: conversation,
-    transport: new DefaultChatTransport({ api: `${site}/api/ai-sdk/`, headers }),
+    transport: new DefaultChatTransport(options),
     state,
     onError: complain,
     onData: (part) => part.type === "data-output" && (output = part.data),
@@ -27,7 +30,12 @@ export function connect({ site, conversation, headers }, report, complain) {
 
   return {
     state: () => ({ messages: chat.messages, output }),
-    send: (text) => chat.sendMessage({ text }),
+    send: (content) => chat.sendMessage(typeof content === "string" ? { text: content } : { parts: content }),
+    postOnlyTheNewest() {
+      const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
+      chat.transport = new DefaultChatTransport({ ...options, prepareSendMessagesRequest });
+    },
+    cutNetwork: () => cutNetwork(),
     disconnect: () => chat.stop(),
     rejoin: () => chat.resumeStream(),
     replay: () => chat.regenerate(),

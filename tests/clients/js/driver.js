@@ -3,11 +3,16 @@ import { createInterface } from "node:readline";
 import * as agUi from "./ag-ui.js";
 import * as aiSdk from "./ai-sdk.js";
 
-function open({ kind, ...options }) {
+// Photos would make each report megabytes long.
+function abridge(key, value) {
+  return typeof value === "string" && value.length > 1000 ? `${value.slice(0, 200)}… (${value.length})` : value;
+}
+
+async function open({ kind, library, ...options }) {
   const progress = { conversation: options.conversation, finished: 0, errors: [], warnings: [] };
-  const report = () => process.stdout.write(`${JSON.stringify({ ...client.state(), ...progress })}\n`);
+  const report = () => process.stdout.write(`${JSON.stringify({ ...client.state(), ...progress }, abridge)}\n`);
   const complain = (error) => progress.errors.push(error.message);
-  const client = { "ag-ui": agUi, "ai-sdk": aiSdk }[kind].connect(options, report, complain);
+  const client = { "ag-ui": agUi, "ai-sdk": aiSdk }[kind].connect(await import(library), options, report, complain);
   console.warn = (...words) => progress.warnings.push(words.join(" "));
 
   return async (name, ...values) => {
@@ -24,7 +29,7 @@ function open({ kind, ...options }) {
 let obey;
 for await (const line of createInterface({ input: process.stdin })) {
   const [name, ...values] = JSON.parse(line);
-  if (name === "open") obey = open(...values);
+  if (name === "open") obey = await open(...values);
   else obey(name, ...values);
 }
 process.exit();
