@@ -19,6 +19,7 @@ from agentkit.exceptions import ConfigurationError, suggest
 from agentkit.formats import code_pages
 from agentkit.models import db
 from agentkit.providers import catalog, prices
+from agentkit.streaming.encoders import ai_sdk
 
 _MAY_BE_ZERO = {"MODEL_RETRIES", "MAX_REPAIRS", "MAX_RECOVERIES", "TIME_SLICE", "DEPLOY_GRACE", "MAX_FILES"}
 _HOOKS = ("TENANT_RESOLVER", "PERMISSION_CHECKER", "TURN_CONTEXT")
@@ -68,6 +69,7 @@ def _entries() -> Iterator[CheckMessage]:
         *(partial(catalog.configuration, alias) for alias in settings.PROVIDERS),
         *(partial(prices.rates, model) for model in settings.PRICES),
         *(partial(Cap.parse, cap) for cap in settings.SPENDING_CAPS),
+        ai_sdk.configured_version,
     ]
     if settings.TEXT_ENCODINGS != Defaults.TEXT_ENCODINGS:  # or every start would import the detector
         readings.append(partial(code_pages.decode, b""))

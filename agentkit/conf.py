@@ -16,6 +16,7 @@ class Defaults:
 
     QUEUE: str | None = None
     REDIS_URL: str | None = None
+    AI_SDK_VERSION: str = "7"
     TRACE_CONTENT: bool = False
     STORAGE: str = "default"
     # Only one Latin code page, since a short text doesn't show whether it has "£" or Polish "Ł".

@@ -1,11 +1,9 @@
 """Text and JSON in the form that every database and provider accepts."""
 
-import codecs
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, MappingView
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from django.db.models import QuerySet
@@ -16,7 +14,6 @@ MAX_DEPTH = 30
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _WITHIN_A_CHARACTER = re.compile(rb"[\x80-\xbf]*")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 def clean(text: str) -> str:
@@ -24,16 +21,6 @@ def clean(text: str) -> str:
     if not _UNSTORABLE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x00", "\ufffd")
-
-
-def decode(data: bytes) -> str | None:
-    """Text as editors save it: UTF-8, UTF-16 with its mark, or Windows-1252."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_wide else ["utf-8-sig", "cp1252"]:
-        with suppress(UnicodeDecodeError):
-            text = data.decode(encoding)
-            return None if _CONTROL.search(text) else text
-    return None
 
 
 def utf8_slice(data: bytes, start: int, stop: int) -> bytes:

@@ -35,6 +35,8 @@ def test_code_pages_may_go_by_any_of_their_names(configure, names):
         ({"PRICES": {"fak:m": {"input": "1", "output": "1"}}}, "E005", "Did you mean 'fake'?"),
         ({"SPENDING_CAPS": [{"PER": "owner", "PERIOD": "day", "LIMIT": "1"}]}, "W004", "PRICES"),
         ({"STORAGE": "nowhere"}, "E003", "STORAGES"),
+        ({"AI_SDK_VERSION": "latest"}, "E003", '"7.0.12"'),
+        ({"TEXT_ENCODINGS": ["polish"]}, "E003", "polish"),
         ({"TEXT_ENCODINGS": "cp1250"}, "E002", "a list of strings"),
         ({"TEXT_ENCODINGS": [1250]}, "E002", "a list of strings"),
         ({"TEXT_ENCODINGS": ["cp1252", "polish"]}, "E003", "'polish'"),

@@ -7,17 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from agentkit.exceptions import ToolError, shorten, suggest
-from agentkit.text import decode
+from agentkit.formats import code_pages
 
 # A skill's characters, or a file's bytes. With the list of files, it fits in what is stored of a tool's result.
 LONGEST = 900_000
 MOST_LISTED = 200
 _NOT_LISTED = ("skill.md", "__pycache__", "node_modules")
-
-
-def text_of(path: Path) -> str | None:
-    """None if it is not a text file."""
-    return decode(path.read_bytes())
 
 
 def listed(folder: Path) -> list[str]:
@@ -33,12 +28,14 @@ def read(folder: Path, name: str) -> str:
     try:
         if (size := path.stat().st_size) > LONGEST:
             raise ToolError(f"The file has {size} bytes, and the limit is {LONGEST}.")
-        text = text_of(path)
+        decoded = code_pages.decode(path.read_bytes())
     except OSError as error:
         raise ToolError(f"The file can't be read: {error.strerror}.") from error
-    if text is None:
+    if decoded is None:
         raise ToolError("The file is not text, so it can't be read.")
-    return text
+    if decoded.assumed_encoding:
+        return f"[{code_pages.note_on(decoded.assumed_encoding)}]\n{decoded.text}"
+    return decoded.text
 
 
 def _find(folder: Path, name: str) -> Path | None:

@@ -12,6 +12,8 @@ from agentkit.definitions.lazy_text import Text
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.definitions.tools import Tool, tool
 from agentkit.exceptions import ConfigurationError, ToolError, shorten, suggest
+from agentkit.formats import code_pages
+from agentkit.logs import logger
 from agentkit.text import dumps
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -51,12 +53,14 @@ class Skill:
         """Read Markdown. The key and name come from its front matter, or else from the name of the file."""
         path = Path(path) / "SKILL.md" if Path(path).is_dir() else Path(path)
         try:
-            text = skill_files.text_of(path)
+            decoded = code_pages.decode(path.read_bytes())
         except OSError as error:
             raise ConfigurationError(f"The skill at {path} can't be read: {error.strerror}.") from error
-        if text is None:
+        if decoded is None:
             raise ConfigurationError(f"The skill at {path} is not a text file.")
-        header, content = _split(re.sub(r"\r\n?", "\n", text), path)
+        if encoding := decoded.assumed_encoding:
+            logger.warning("The skill at %s was read as %s, which is a guess. Save it as UTF-8.", path, encoding)
+        header, content = _split(re.sub(r"\r\n?", "\n", decoded.text), path)
         has_own_folder = path.name.lower() == "skill.md"  # any other file may stand beside a project's settings
         stem = path.resolve().parent.name if has_own_folder else path.stem
         name = header.get("name") or stem

@@ -6,11 +6,9 @@ from django.http import FileResponse
 
 from agentkit.blocks import File, Original
 from agentkit.conf import settings
-from agentkit.formats import office
+from agentkit.formats import code_pages, office
 from agentkit.models.base import Row, RowQuerySet
 from agentkit.models.fields import IdField
-
-_GUESSED = "The file's encoding was not stated, and {} was assumed. If letters or symbols look wrong, say so."
 
 
 class Attachment(Row):
@@ -81,7 +79,7 @@ class Attachment(Row):
             block["original"] = self.original
         if self.assumed_encoding:
             block["assumed_encoding"] = self.assumed_encoding
-            block["note"] = _GUESSED.format(self.assumed_encoding)
+            block["note"] = code_pages.note_on(self.assumed_encoding)
         elif self.original_media_type in office.NOTES:
             block["note"] = office.NOTES[self.original_media_type]
         return block

@@ -40,10 +40,12 @@ def test_images_and_pdfs_reach_each_protocol_in_this_turn_and_later(chat, model,
     assert all(base64.b64encode(data).decode() in json.dumps(model.prompts[1].body) for data in (PNG, PDF))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
-def test_unicode_is_read_however_it_was_saved(chat, model, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_text_is_read_however_it_was_saved(chat, model, encoding):
     agentkit.run(chat, "", files=[ContentFile("café;5 €\r\n".encode(encoding), "a.csv")])
-    assert model.prompts[0].texts("user") == ['\n<file name="a.csv">\ncafé;5 €\r\n\n</file>\n']
+    (text,) = model.prompts[0].texts("user")
+    assert text.endswith(">\ncafé;5 €\r\n\n</file>\n")
+    assert ("was assumed" in text) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from django.core.files.base import ContentFile
 
 import agentkit
 from agentkit.exceptions import InvalidInput
+from agentkit.formats import code_pages
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,7 @@ from agentkit.exceptions import InvalidInput
         ("Straße;12", "cp1252"),
         ("Milk;½ l", "cp1252"),
         ("£", "cp1252"),
+        ("café;5 €\r\n", "cp1252"),
         ("item;price\r\ncafé;5 €\r\n“Crème brûlée”;7 €\r\n", "cp1252"),
         ("Чайник;450", "cp1251"),
         ("Товар;Цена\r\nЧайник;450\r\n", "koi8-r"),
@@ -50,16 +52,13 @@ def test_a_project_lists_its_own_code_pages(attach, configure, names):
     assert file.assumed_encoding == "cp1250"
 
 
-@pytest.mark.parametrize(
-    "listed",
-    [
-        {"TEXT_ENCODINGS": ["cp1252"]},
-        pytest.param({}, marks=pytest.mark.xfail(strict=True, reason="chardet takes so short a text for Greek")),
-    ],
-)
-def test_one_short_line_of_windows_1252_is_read(text_of, configure, listed):
-    configure(**listed)
-    assert text_of("café;5 €\r\n".encode("cp1252")) == "café;5 €\r\n"
+def test_western_price_lists_are_read_as_windows_1252():
+    rng = random.Random(1)
+    names = ["café", "Kettle", "Straße", "Müller", "thé", "crème", "Sugar", "José", "piña", "Käse", "Öl", "açúcar"]
+    values = ["5 €", "€12", "£12", "½ l", "20°C", "12", "3,50 €", "450", "2 m²"]
+    for _ in range(100):
+        text = "".join(f"{rng.choice(names)};{rng.choice(values)}\r\n" for _ in range(rng.randint(3, 20)))
+        assert code_pages.decode(text.encode("cp1252")).text == text
 
 
 def test_with_no_code_page_listed_only_unicode_is_taken(text_of, configure):

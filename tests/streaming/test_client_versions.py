@@ -50,6 +50,14 @@ def test_early_releases_of_version_5_get_no_finish_reason(api, chat):
         assert list(chunks_of(response))[-1].get("finishReason") == reason, version
 
 
+def test_the_setting_stands_for_a_client_that_states_no_version(api, chat, configure):
+    configure(AI_SDK_VERSION="5")
+    agentkit.run(chat, "Hi")
+    for headers, reason in [({}, None), ({"X-AI-SDK-Version": "7"}, "stop")]:
+        response = api.post("/api/ai-sdk/", {"id": chat.pk, "messages": []}, headers=headers)
+        assert list(chunks_of(response))[-1].get("finishReason") == reason
+
+
 def test_a_version_that_is_none_is_refused_before_a_turn_starts(api, chat):
     body = {"id": chat.pk, "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}]}
     response = api.post("/api/ai-sdk/", body, headers={"X-AI-SDK-Version": "latest"})

@@ -22,7 +22,6 @@ from agentkit.streaming.encoders.ag_ui import AGUIEncoder
 from agentkit.text import clean
 
 VERSION_HEADER = "X-AI-SDK-Version"
-_VERSION = r"([0-9]{1,6}(?:\.[0-9]{1,6}){0,2})(?:-\S+)?"
 
 
 class Resumption(Input):
@@ -136,9 +135,9 @@ def _is_before_ag_ui_1(body: dict[str, Any]) -> bool:
 def _ai_sdk_version(request: Any) -> ai_sdk.Version:
     """Nothing in the body tells. Only some releases name themselves in User-Agent, and browsers may not let them."""
     if stated := request.headers.get(VERSION_HEADER):
-        if not (found := re.fullmatch(_VERSION, stated)):
-            message = gettext("This must be the version of the `ai` package, such as 5 or 7.0.12.")
-            raise InvalidInput(message, field=VERSION_HEADER)
-    elif not (found := re.search(rf"\bai-sdk/{_VERSION}", request.headers.get("User-Agent", ""))):
-        return ai_sdk.NEWEST
-    return tuple(map(int, found[1].split(".")))
+        if version := ai_sdk.parse_version(stated):
+            return version
+        message = gettext("This must be the version of the `ai` package, such as 5 or 7.0.12.")
+        raise InvalidInput(message, field=VERSION_HEADER)
+    named = re.search(r"\bai-sdk/([0-9]\S*)", request.headers.get("User-Agent", ""))
+    return (named and ai_sdk.parse_version(named[1])) or ai_sdk.configured_version()

@@ -66,7 +66,7 @@ def record(work: Work, asked: summaries.Plan, reply: Reply) -> None:
 
 
 def after_failure(work: Work, asked: summaries.Plan, code: str) -> bool:
-    """Whether the request's failure has been dealt with here, as one that says nothing against the turn's own prompt."""
+    """Whether the request's failure was dealt with here, as one that says nothing against the turn's own prompt."""
     if code == "content_filter" or (code == "bad_request" and _still_fits(work)):
         _give_up(work, asked, may_fall_back=False)
         return True

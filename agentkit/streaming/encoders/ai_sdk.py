@@ -1,7 +1,10 @@
 """The Vercel AI SDK's UI message stream. A turn is one message, and each model reply a step of it."""
 
+import re
 from collections.abc import Iterator
 
+from agentkit.conf import settings
+from agentkit.exceptions import ConfigurationError
 from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
 from agentkit.streaming.events import Event
 
@@ -9,10 +12,24 @@ from agentkit.streaming.events import Event
 _OURS = {"providerExecuted": True}
 
 Version = tuple[int, ...]  # of the `ai` package. (7,) stands for the newest 7.
-NEWEST: Version = (7,)
 # A client fails on a type of chunk that it doesn't know, and early ones on a field too.
 _SINCE_FINISH_REASON = (5, 0, 92)
 _SINCE_RESET_STEP = (7, 0, 70)
+
+
+def parse_version(text: str) -> Version | None:
+    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,6}){0,2})(?:-\S+)?", text)
+    return tuple(map(int, found[1].split("."))) if found else None
+
+
+def configured_version() -> Version:
+    """That of a client that doesn't state its own."""
+    if version := parse_version(settings.AI_SDK_VERSION):
+        return version
+    raise ConfigurationError(
+        f'AGENTKIT["AI_SDK_VERSION"] must be a version of the `ai` package, such as "5" or "7.0.12", '
+        f"not {settings.AI_SDK_VERSION!r}."
+    )
 
 
 class AISDKEncoder(ChunkEncoder):
