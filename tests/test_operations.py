@@ -126,6 +126,6 @@ def test_messages_for_owners_are_translatable(api, chat, model, monkeypatch):
     model.will(Raw(401))
     turn = agentkit.run(chat, "hi")
     assert turn.error["message"].startswith("tHE MODEL")
-    model.will(Reply([]))
+    model.will(*[Reply([])] * 3)  # the first try and both retries
     assert agentkit.run(chat, "again").error["message"] == "tHE MODEL'S REPLY WAS EMPTY."
     assert api.post(f"/api/turns/{turn.pk}/retry/").json()["detail"].startswith("oNLY THE CONVERSATION")
