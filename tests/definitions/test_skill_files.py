@@ -91,6 +91,17 @@ def test_a_lone_file_has_no_folder(agent, model, folder, tmp_path):
     assert "no skill 'tone' that has files" in model.prompts[-1].results[0]
 
 
+def test_a_guessed_code_page_is_never_silent(agent, model, folder, caplog):
+    (folder / "SKILL.md").write_text("A kettle costs £12.", "cp1252")
+    (folder / "prices.csv").write_text("Чайник;450", "cp1251")
+
+    (result,) = read(agent, model, Skill.from_file(folder), "prices.csv")
+
+    assert "was read as cp1252, which is a guess" in caplog.text
+    assert "cp1251 was assumed" in result
+    assert result.endswith("\nЧайник;450")
+
+
 def test_a_binary_or_huge_file_is_refused_and_a_long_list_is_cut(agent, model, folder):
     (folder / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\x08\x02\0\0\0")
     (folder / "dump.csv").write_bytes(b"x" * 900_001)
