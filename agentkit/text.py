@@ -13,6 +13,8 @@ from django.utils.functional import Promise
 MAX_DEPTH = 30
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_VISIBLE = re.compile(r"[^\s\u200b-\u200d\u2060\ufeff]")
+_FENCE = re.compile(r"\A```\w*\s|```\Z")
 _WITHIN_A_CHARACTER = re.compile(rb"[\x80-\xbf]*")
 
 
@@ -64,10 +66,19 @@ def as_text(data: object) -> str:
     return data if isinstance(data, str) else dumps(data)
 
 
+def unfenced(text: str) -> str:
+    """Without the Markdown fence around it, if it has one."""
+    return _FENCE.sub("", text.strip()).strip()
+
+
+def is_blank(text: str) -> bool:
+    return _VISIBLE.search(text) is None
+
+
 def parse_object(text: str) -> dict[str, Any]:
     """A call's arguments, as they can be stored. Raises ValueError, with a reason that a model can act on."""
     try:
-        data = _DECODER.decode(text.strip() or "{}")
+        data = _DECODER.decode(unfenced(text) or "{}")
         if isinstance(data, str) and data.strip()[:1] in ("{", ""):  # encoded twice
             data = _DECODER.decode(data.strip() or "{}")
     except RecursionError:
@@ -82,7 +93,7 @@ def parse_object(text: str) -> dict[str, Any]:
 def find_json(text: str) -> Iterator[Any]:
     """The JSON values in a model's reply, whatever fences or prose surround them."""
     try:
-        yield jsonable(_DECODER.decode(text))
+        yield jsonable(_DECODER.decode(unfenced(text)))
         return
     except (ValueError, RecursionError):
         position = 0

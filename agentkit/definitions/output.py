@@ -8,6 +8,7 @@ from agentkit.exceptions import ConfigurationError
 from agentkit.text import distinct, dumps, find_json, jsonable
 
 _FIRST_KEY = re.compile(r"""\{\s*+["']?([\w-]++)["']?\s*+:""")
+_FIRST_ITEM = re.compile(r"""\[\s*+(["'{\[\d-])""")
 
 
 class OutputType:
@@ -33,7 +34,7 @@ class OutputType:
         if not candidates:
             raise ValueError("it holds no JSON that can be read")
         readings, errors = [], []
-        for candidate in [candidates[0], *filter(None, candidates[1:])]:
+        for candidate in [candidates[0], *(each for each in candidates[1:] if each != {})]:
             try:
                 readings.append((candidate, self._validate(candidate)))
             except ValueError as error:
@@ -49,6 +50,11 @@ class OutputType:
 
     def _validate(self, data: Any) -> Any:
         value = self._typed.parse(dumps(data))
+        # Where every field has a default, any object at all would pass, and be read as the defaults.
+        schema = self._typed.schema
+        has_only_defaults = schema.get("properties") and not schema.keys() & {"required", "additionalProperties"}
+        if has_only_defaults and isinstance(data, dict) and data and data.keys().isdisjoint(schema["properties"]):
+            raise ValueError(f"it has none of the fields {', '.join(schema['properties'])}")
         refuse_non_finite(value)
         return value
 
@@ -57,11 +63,20 @@ class OutputType:
 
 
 def _has_a_rival(data: Any, copies: int, text: str) -> bool:
-    """Whether another object opens with one of its keys. If that one is broken, the valid one may be only a draft."""
-    if not (isinstance(data, dict) and data):
-        return False
+    """Whether something else in the text opens as it does. If that is broken, the valid one may be only a draft."""
+    return _openings_like(data, text) > copies * _openings_like(data, dumps(data))
 
-    def openings(text: str) -> int:
+
+def _openings_like(data: Any, text: str) -> int:
+    if isinstance(data, dict):
         return sum(key in data for key in _FIRST_KEY.findall(text))
+    if not isinstance(data, list):
+        return 0
+    kinds = {_kind_of(dumps(item)[0]) for item in data}
+    lists = sum(_kind_of(start) in kinds or not data for start in _FIRST_ITEM.findall(text))
+    # Objects count too, since the list may be one field of a broken one.
+    return lists + len(_FIRST_KEY.findall(text))
 
-    return openings(text) > copies * openings(dumps(data))
+
+def _kind_of(first_character: str) -> str:
+    return "number" if first_character in "-0123456789" else first_character.replace("'", '"')

@@ -15,6 +15,7 @@ FLAGGED = ("content_filter", "refused")
 _TOO_LARGE = ("request_too_large", "context_overflow")
 
 _BLOCKED = "[A message that the content filter blocked.]"
+_REFUSED = "[A message that the model's provider would not take.]"
 _UNREADABLE = "[A file that could not be read.]"
 
 
@@ -26,10 +27,12 @@ def apply(history: Sequence[Message], turn: Turn) -> list[Message]:
     kept = []
     for message in history:
         code = codes.get(message.turn_id)
-        if message.kind == Message.Kind.SUMMARY or message.is_omission:
+        if message.pk in left_out:
+            kept += _blanked(message, _REFUSED)
+        elif message.kind == Message.Kind.SUMMARY or message.is_omission:
             kept.append(message)
-        elif code in FLAGGED or message.pk in left_out:
-            kept += _blanked(message)
+        elif code in FLAGGED:
+            kept += _blanked(message, _BLOCKED)
         else:
             is_to_blame = message.sequence > last_accepted.get(message.turn_id, 0)
             _replace_files(message, left_out, code if is_to_blame else None)
@@ -40,16 +43,21 @@ def apply(history: Sequence[Message], turn: Turn) -> list[Message]:
 def _is_accepted(message: Message) -> bool:
     """Whether it is a model's reply, which shows that the provider took everything before it."""
     is_reply = message.role == Message.Role.ASSISTANT and message.turn_id is not None
-    return is_reply and message.metadata.get("unfinished") not in FLAGGED
+    return is_reply and message.metadata.get("unfinished") not in (*FLAGGED, "empty_reply")
 
 
 def _left_out_by_notes(history: Sequence[Message], turn: Turn) -> set[str]:
-    """An earlier turn's note counts only if it helped: the provider took that turn's next request."""
+    """An earlier turn's note counts only if it helped: the provider took that turn's next request.
+
+    A note that lists nothing cancels those of its turn that had not helped.
+    """
     left_out: set[str] = set()
     helped: set[str | None] = {turn.pk}
     for message in reversed(history):
         if _is_accepted(message):
             helped.add(message.turn_id)
+        elif message.is_omission and not message.metadata["left_out"]:
+            helped.discard(message.turn_id)
         elif message.is_omission and message.turn_id in helped:
             left_out.update(message.metadata["left_out"])
     return left_out
@@ -63,14 +71,14 @@ def _errors_of_unanswered_turns(history: Sequence[Message], turn: Turn) -> dict[
     return {pk: error["code"] for pk, error in ended if error}
 
 
-def _blanked(message: Message) -> list[Message]:
+def _blanked(message: Message, in_its_place: str) -> list[Message]:
     """Its words go. That a tool was called, and how that ended, stays, or the model might call it again."""
     if execution := message.tool_execution:
-        note = f"[The content filter blocked this exchange, so the result is left out. The call is {execution.status}.]"
+        note = f"[The provider refused this exchange, so the result is left out. The call is {execution.status}.]"
         execution.result = note
         execution.error = execution.error and {**execution.error, "message": note}
     elif message.role == Message.Role.USER:
-        message.blocks = [text_block(_BLOCKED)]
+        message.blocks = [text_block(in_its_place)]
     else:
         calls = [block for block in message.blocks if block["type"] == "tool_call"]
         message.blocks = [{**call, "arguments": "{}"} for call in calls]
@@ -83,7 +91,7 @@ def _replace_files(message: Message, left_out: Collection[str], code: str | None
         if block["type"] != "file":
             continue
         name = dumps(block["name"])
-        if code == "bad_request":
+        if code == "bad_request" and _is_binary(block):
             message.blocks[index] = text_block(_UNREADABLE)
         elif code in _TOO_LARGE and _is_binary(block):
             message.blocks[index] = text_block(f"[The file {name} was too large to be shown to you.]")
@@ -108,4 +116,4 @@ def never_accepted(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def can_be_blanked(message: Message) -> bool:
-    return message.kind != Message.Kind.SUMMARY and not message.is_omission and message.text != _BLOCKED
+    return not message.is_omission and message.text not in (_BLOCKED, _REFUSED)

@@ -84,6 +84,12 @@ def parse_error(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
     return ModelError(f"HTTP {status}: {body}", code=code, transient=transient, retry_after=wait)
 
 
+def may_be_caused_by_words(error: ModelError) -> bool:
+    """Whether a filter or a firewall may report in this way, in words that we don't know."""
+    codes = ("content_filter", "bad_request", "bad_reply", "malformed_reply", "stream_cut")
+    return error.code in codes or str(error).startswith("HTTP 403:")
+
+
 def _own_words(body: str) -> str:
     try:
         words = " ".join(_keys_and_values(json.loads(body)))

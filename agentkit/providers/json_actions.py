@@ -1,6 +1,7 @@
 """Tool calling for models that have none: the tools go in the instructions, and each reply is one JSON action."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,9 @@ Reply with exactly one JSON object, and nothing else. To use a tool:
 {"thought": "why", "tool": "its name", "arguments": {}}
 To give your final answer:
 {"thought": "why", "final": "the answer"}"""
+
+_NAMES_FOR_ARGUMENTS = {"arguments", "args", "parameters", "input"}
+_ACTION_KEY = re.compile(r"""["'](tool|final)["']\s*:""")
 
 
 def render_request(request: Request) -> Request:
@@ -39,21 +43,31 @@ def _render_message(message: PromptMessage) -> PromptMessage:
 
 def parse_action(text: str) -> list[Block]:
     """A reply's action, as the blocks that a native reply would have. Raises ValueError unless it has just one."""
-    readings = [blocks for action in find_json(text) if isinstance(action, dict) and (blocks := _blocks_of(action))]
+    found = list(find_json(text))
+    readings = [blocks for action in found if isinstance(action, dict) and (blocks := _blocks_of(action))]
     if not readings:
         raise ValueError(f"That is not a readable action. {FORMAT}")
-    if len(distinct(blocks[-1] for blocks in readings)) > 1:
+    has_a_broken_one = len(_ACTION_KEY.findall(text)) > len(_ACTION_KEY.findall(dumps(found)))
+    if has_a_broken_one or len(distinct(blocks[-1] for blocks in readings)) > 1:
         raise ValueError(f"That is more than one action, so none was taken. {FORMAT}")
     return readings[0]
 
 
 def _blocks_of(action: dict[str, Any]) -> list[Block]:
-    thought = action.get("thought")
+    thought, is_final = action.get("thought"), action.get("final") not in (None, "")
     blocks: list[Block] = [{"type": "reasoning", "text": as_text(thought)}] if thought else []
     if action.get("tool") and isinstance(action["tool"], str):
-        arguments = action.get("arguments") or {}
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        return [*blocks, {"type": "tool_call", "id": "", "name": action["tool"], "arguments": arguments}]
-    if action.get("final") not in (None, ""):
-        return [*blocks, text_block(as_text(action["final"]))]
-    return []
+        if is_final:
+            raise ValueError(f"That is both a call and an answer, so neither was taken. {FORMAT}")
+        return [*blocks, {"type": "tool_call", "id": "", "name": action["tool"], "arguments": _arguments_of(action)}]
+    return [*blocks, text_block(as_text(action["final"]))] if is_final else []
+
+
+def _arguments_of(action: dict[str, Any]) -> str:
+    """If they were elsewhere and we took them to be missing, the tool would run with its defaults."""
+    others = action.keys() - {"thought", "tool", "final"}
+    keys = {"arguments"} if action.get("arguments") else {key for key in others if action[key] not in (None, "", {})}
+    if len(keys) > 1 or not keys <= _NAMES_FOR_ARGUMENTS:
+        raise ValueError(f'The tool did not run. All its arguments must be under "arguments". {FORMAT}')
+    arguments = (action[keys.pop()] if keys else None) or {}
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)

@@ -6,6 +6,7 @@ from itertools import islice
 
 from agentkit.blocks import Block
 from agentkit.providers.protocol import Channel
+from agentkit.text import dumps, find_json
 
 _TAGS = {
     "<think>": "</think>",
@@ -16,12 +17,15 @@ _TAGS = {
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "[think]": "[/think]",
     "◁think▷": "◁/think▷",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
 }
 _LONGEST = max(map(len, _TAGS))
 _ANY_CASE = re.IGNORECASE | re.ASCII
 _OPENING = re.compile("|".join(map(re.escape, _TAGS)), _ANY_CASE)
 _NOT_BLANK = re.compile(r"\S|\Z")
-_LONE_CLOSING = re.compile("</think(ing)?>", _ANY_CASE)
+_CLOSING = re.compile("|".join(map(re.escape, _TAGS.values())), _ANY_CASE)
 # Bounded, since each one that is looked at means reading the text before it again.
 _MOST_MENTIONS = 10
 
@@ -107,25 +111,36 @@ def _split(text: str) -> tuple[str, str]:
     pieces: dict[Channel, list[str]] = {"reasoning": [], "text": []}
     for channel, piece in (*splitter.feed(text), *splitter.finish()):
         pieces[channel].append(piece)
-    answer = "".join(pieces["text"])
-    if answer != text:
-        return "".join(pieces["reasoning"]), answer
+    reasoning, answer = "".join(pieces["reasoning"]), "".join(pieces["text"])
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
-    for closing in islice(_LONE_CLOSING.finditer(text), _MOST_MENTIONS):
-        before, after = text[: closing.start()], text[closing.end() :]
+    for closing in islice(_CLOSING.finditer(answer), _MOST_MENTIONS):
+        before, after = answer[: closing.start()], answer[closing.end() :]
         if not _is_mention(before, after):
-            return before.strip(), after.lstrip()
-    return "", text
+            return f"{reasoning}\n{before}".strip(), after.lstrip()
+    return reasoning, answer
+
+
+def without_drafts(text: str) -> str:
+    """The part of an answer to take data from. Any tag that is left counts here, unless it is in the data."""
+
+    def has_tags(text: str) -> bool:
+        return bool(_OPENING.search(text) or _CLOSING.search(text))
+
+    if not has_tags(text) or any(has_tags(dumps(value)) for value in find_json(text)):
+        return text
+    return _OPENING.split(_CLOSING.split(text)[-1], maxsplit=1)[0]
 
 
 def _is_mention(before: str, after: str) -> bool:
     """Whether the closing tag between these is part of what an answer says."""
-    line = before.rpartition("\n")[2]
-    is_paired = "<think" in before.lower()
-    is_in_code = before.count("`") % 2 == 1
-    is_in_string = line.replace('\\"', "").count('"') % 2 == 1
+    line, rest_of_line = before.rpartition("\n")[2], after.partition("\n")[0]
+    is_paired = _OPENING.search(before) is not None
+    is_in_code = before.count("`") % 2 == 1 and "`" in after
+    is_in_string = line.replace('\\"', "").count('"') % 2 == 1 and '"' in rest_of_line
     if is_paired or is_in_code or is_in_string:
         return True
+    if not line and after.startswith("\n\n") and after.strip():  # just as the templates lay it out
+        return False
     if after.lstrip().startswith(("{", "```")):  # a sentence about the tag would not go on with data
         return False
     is_introduced = before.rstrip().endswith((":", "(", "[", "\u201c", "\u2018", "«"))

@@ -43,7 +43,7 @@ def test_a_blank_reply_is_asked_for_again_and_leaves_only_its_cost(agent, model,
     assert (turn.steps, turn.usage["output_tokens"]) == (1, 10)
 
 
-@pytest.mark.parametrize("bad", [BLANK, Raw(200, {"choices": []}), "<tool_call>{}</tool_call>"])
+@pytest.mark.parametrize("bad", [BLANK, "\u200b", Raw(200, {"choices": []}), "<tool_call>{}</tool_call>"])
 def test_replies_that_stay_blank_or_malformed_go_to_the_fallback(agent, model, configure, bad):
     configure(MODEL_RETRIES=1, MAX_REPAIRS=1)
     model.will(bad, bad)
@@ -98,6 +98,12 @@ def test_a_crash_at_any_commit_around_a_silence_gives_the_same_answer(agent, mod
         '<function_calls><invoke name="look"></invoke></function_calls>',
         '{"name": "look", "parameters": {"number": "A1"}}',
         '```json\n[{"name": "look", "arguments": {}}]\n```',
+        'Sure.\n<tool_call>{"name": "look", "arguments": {}}</tool_call>\nIt is on its way.',
+        '{"name": "look", "arguments": {}}\n</tool_call>',
+        '{"tool_calls": [{"type": "function", "function": {"name": "functions.look", "arguments": "{}"}}]}',
+        '{"type": "tool_use", "name": "look", "input": {}}',
+        '[look(number="A1")]',
+        'look{"number": "A1"}',
     ],
 )
 def test_a_call_written_as_text_is_sent_back(agent, model, text):
@@ -128,6 +134,7 @@ def test_an_answer_that_only_resembles_a_call_is_an_answer(agent, model, text):
         ("null", "any"),
         ("[]", "any"),
         ('""', "any"),
+        ('```json\n{"number": "A1"}\n```', "A1"),
         (json.dumps('{"number": "A1"}'), "A1"),
         ('{"number": "A1", "number": "A1"}', "A1"),
     ],
@@ -148,6 +155,7 @@ def test_arguments_with_two_readings_or_none_are_sent_back(agent, model, argumen
     [
         f"<think>Perhaps {YES}. No.</think>{NO}",
         f"Perhaps {YES}. No.</think>{NO}",
+        f"Okay.\n<think>Perhaps {YES}. No.</think>\n{NO}",
         f"As [1] and {{}} say: {NO}",
         f'{NO}\nThat is:\n```json\n{{"why": "late", "refund": false}}\n```',
         f'For the order {{"number": "A1", "items": ["a lamp", "a kettle", "a mat"]}}: {NO}',
@@ -164,6 +172,9 @@ def test_a_typed_answer_with_one_reading_is_read(agent, model, text):
     "text",
     [
         f"Perhaps {YES}. No: {NO}",
+        f"Okay.\n<think>Perhaps {YES}. No.</think>\nNo refund.",
+        f"Okay.\n<think>Perhaps {YES}",
+        f"Perhaps {YES}. No, </think> it is late.",
         f'Perhaps {YES}. No: {{"refund": false}}',
         f"Perhaps {YES}. No: {{'refund': False, 'why': 'late'}}",
         '{"refund": false, "why": "late", "refund": true}',
@@ -180,3 +191,57 @@ def test_of_two_different_actions_neither_is_taken(agent, model):
     turn = agentkit.run(agent(note, tool_calling="json"), "hi")
     assert (turn.output_text, statuses(turn)) == ("No.", [])
     assert "more than one action" in model.prompts[1].texts("user")[-1]
+
+
+class Flags(BaseModel):
+    flagged: bool = False
+
+
+@pytest.mark.parametrize(
+    ("output", "text", "meant"),
+    [
+        (list[str], 'Candidates: ["A1", "B2"]. None qualifies: []', []),
+        (list[str], 'Draft: ["A1", "B2"]. Final: ["A1",]', ["A1"]),
+        (list[str], '{"ids": None, "rejected": ["A1"]}', []),
+        (list[int], "By rule [1], they are []", []),
+        (Flags, '{"result": {"flagged": true}}', {"flagged": True}),
+    ],
+)
+def test_a_draft_or_a_scrap_of_the_right_type_is_no_answer(agent, model, output, text, meant):
+    model.will(text, json.dumps(meant))
+    assert agentkit.run(agent(output=output), "hi").output_data == meant
+
+
+@pytest.mark.parametrize(
+    ("output", "text", "meant"),
+    [
+        (int, "```json\n42\n```", 42),
+        (list[str], 'By rule [1]: ["A1"]', ["A1"]),
+        (list[str], '["Models write <think>a</think>."]', ["Models write <think>a</think>."]),
+        (list[Flags], 'Here: [{"flagged": true}, {}]', [{"flagged": True}, {"flagged": False}]),
+    ],
+)
+def test_other_types_of_answer_with_one_reading_are_read(agent, model, output, text, meant):
+    model.will(text)
+    assert agentkit.run(agent(output=output), "hi").output_data == meant
+
+
+@pytest.mark.parametrize("key", ["args", "parameters", "input"])
+def test_an_actions_arguments_are_read_under_their_other_names(agent, model, key):
+    model.will(json.dumps({"tool": "look", key: {"number": "A1"}}), '{"final": "No."}')
+    assert agentkit.run(agent(look, tool_calling="json"), "hi").tool_executions.get().result == "A1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"tool": "note", "fails": true}',
+        '{"tool": "note", "arguments": {}, "final": "I will not."}',
+        '{"tool": "note"} Wait, no. {"final": "A 55" TV is not noted."}',
+        'Okay. <think>Perhaps {"tool": "note"}</think> No.',
+    ],
+)
+def test_an_action_that_may_mean_something_else_runs_no_tool(agent, model, text):
+    model.will(text, '{"final": "No."}')
+    turn = agentkit.run(agent(note, tool_calling="json"), "hi")
+    assert (turn.output_text, statuses(turn)) == ("No.", [])

@@ -183,3 +183,117 @@ def test_flagged_messages_cannot_push_a_note_of_staff_out_of_the_prompt(agent, m
         assert agentkit.run(chat, "NASTY").status == "failed"
     agentkit.run(chat, "A refund, please.").raise_for_status()
     assert model.prompts[-1].texts("user")[0] == "Give no refund."
+
+
+def broken(status, words="Nope."):
+    return Raw(status, {"error": {"message": words}})
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [broken(400), Raw(403, "<html>Blocked</html>"), Reply([]), Raw(200, {"choices": []}), Reply([], reason="OTHER")],
+)
+@pytest.mark.parametrize("source", ["user", "answer"])
+def test_words_that_are_refused_in_any_other_way_fail_one_turn(model, chat, configure, source, refusal):
+    configure(MODEL_RETRIES=0)
+    refusing(model, mentioning("NASTY"), refusal)
+    model.will("NASTY" if source == "answer" else "Hello.")
+    agentkit.run(chat, "KEEP this")
+    if source == "user":
+        agentkit.add_message(chat, "Give no refund.", internal=True)
+
+    assert agentkit.run(chat, "NASTY" if source == "user" else "one").status == "failed"
+    assert agentkit.run(chat, "two").status == "completed"
+
+    assert agentkit.run(chat, "three").raise_for_status().model_calls.count() == 1
+    assert mentioning("KEEP this")(model.prompts[-1])
+    if source == "user":
+        assert mentioning("Give no refund.")(model.prompts[-1])
+        assert model.prompts[-1].texts("assistant")[0] == "Hello."
+    assert_sound()
+
+
+@pytest.mark.parametrize("status", [402, 404, 429, 500, 504])
+@pytest.mark.parametrize("as_photo", [False, True])
+def test_a_bulky_message_that_looks_like_an_outage_fails_one_turn(model, chat, configure, as_photo, status):
+    configure(MODEL_RETRIES=0)
+    refusing(model, longer_than(20_000), broken(status))
+    agentkit.run(chat, "hello")
+
+    bulky = agentkit.run(chat, "look", files=[photo("a")]) if as_photo else agentkit.run(chat, "word " * 6000)
+
+    assert bulky.status == "failed"
+    assert agentkit.run(chat, "and?").status == "completed"
+    assert model.prompts[-1].texts("assistant") == ["Done."]
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_an_outage_costs_short_messages_nothing(model, chat, configure, status):
+    configure(MODEL_RETRIES=0)
+    model.will(broken(status), broken(status))
+
+    assert [agentkit.run(chat, text).status for text in ("one", "two", "three")] == ["failed", "failed", "completed"]
+
+    assert mentioning("one")(model.prompts[-1])
+
+
+def test_what_was_left_out_in_vain_is_there_when_the_turn_is_retried(model, chat):
+    agentkit.run(chat, "hello")
+    agentkit.add_message(chat, "Give no refund.", internal=True)
+    model.default = broken(400, "No such parameter.")
+    agentkit.run(chat, "FIRST", files=[ContentFile(b"PRICES", "a.txt")])
+    turn = agentkit.run(chat, "second")
+    assert (turn.error["code"], turn.model_calls.count()) == ("bad_request", 3)
+
+    model.default = "Done."
+    agentkit.retry(turn)
+    drain()
+    agentkit.run(chat, "third")
+
+    for prompt in model.prompts[-2:]:
+        assert all(mentioning(word)(prompt) for word in ("Give no refund.", "FIRST", "PRICES", "Done."))
+
+
+@pytest.mark.parametrize("flag", [FLAGS[0], Reply(["I"], finish="filter")])
+def test_words_that_a_filter_once_took_and_now_flags_fail_one_turn(model, chat, flag):
+    agentkit.add_message(chat, "Give no refund.", internal=True)
+    for text in ("NASTY", "one", "two"):
+        agentkit.run(chat, text)
+    refusing(model, mentioning("NASTY"), flag)
+
+    assert [agentkit.run(chat, "hi").status for _ in range(3)] == ["failed", "completed", "completed"]
+    assert mentioning("Give no refund.")(model.prompts[-1])
+
+
+def is_for_a_summary(prompt):
+    return "You condense" in prompt.system
+
+
+def test_a_flagged_summary_is_left_out(agent, model, chat):
+    agent(context_window=4000)
+    refusing(model, mentioning("NASTY"), FLAGS[0])
+    model.will("They were NASTY.")
+    agentkit.add_message(chat, "word " * 1000)
+    agentkit.add_message(chat, "word " * 1000)
+
+    assert [agentkit.run(chat, "hi").status for _ in range(3)] == ["failed", "completed", "completed"]
+    assert is_for_a_summary(model.prompts[0])
+
+
+def test_a_prompt_that_fits_does_without_a_summary_that_cannot_be_had(agent, model, chat, configure):
+    configure(MODEL_RETRIES=0)
+    agent(context_window=4000)
+    refusing(model, is_for_a_summary, broken(500))
+    agentkit.add_message(chat, "word " * 1000)
+    agentkit.add_message(chat, "word " * 1000)
+
+    assert [each.status for each in agentkit.run(chat, "hi").model_calls.all()] == ["failed", "completed"]
+
+
+def test_a_summary_makes_room_for_a_photo(model, chat):
+    refusing(model, longer_than(100_000), TOO_LARGE)
+    agentkit.run(chat, "word " * 15_000)
+
+    agentkit.run(chat, "look", files=[photo("a")]).raise_for_status()
+
+    assert shows(model.prompts[-1], "a")

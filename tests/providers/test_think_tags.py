@@ -73,6 +73,14 @@ def test_leading_reasoning_is_set_apart():
         "So: no.\n</think>\n\nNo.": ("So: no.", "No."),
         "They ask about `</think>`.\n</think>\nIt ends it.": ("They ask about `</think>`.", "It ends it."),
         'maybe {"a": 1} or not </think> {"a": 2}': ('maybe {"a": 1} or not', '{"a": 2}'),
+        'A 55" TV.</think>No.': ('A 55" TV.', "No."),
+        "They typed don`t.</think>No.": ("They typed don`t.", "No."),
+        "My answer:\n</think>\n\nNo.": ("My answer:", "No."),
+        "<think>a</think>b\n</think>\n\nc": ("a\nb", "c"),
+        "draft[/THINK]answer": ("draft", "answer"),
+        "<|channel>thought\na<channel|>b": ("a", "b"),
+        "<|START_THINKING|>a<|END_THINKING|>b": ("a", "b"),
+        "<|channel|>analysis<|message|>a<|channel|>final<|message|>b": ("a", "b"),
         "Only a draft.</think>": ("Only a draft.", ""),
     }
     assert {text: split(text) for text in cases} == cases

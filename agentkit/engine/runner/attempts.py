@@ -10,7 +10,7 @@ from django.utils.translation import gettext
 from agentkit import tracing
 from agentkit.engine import prompt
 from agentkit.engine.locks import locked_turn
-from agentkit.engine.runner import setbacks, summarising
+from agentkit.engine.runner import omissions, setbacks, summarising
 from agentkit.engine.runner.claims import ClaimLost
 from agentkit.engine.runner.work import Action, Commit, Outcome, Work
 from agentkit.engine.transitions import ledger, turns
@@ -115,11 +115,23 @@ class Attempt:
 
         if work.claim.seconds_left <= 0:
             return  # the loop names the real cause
-        if call.summary and summarising.after_failure(work, call.summary, error.code):
-            return
-        if not setbacks.after_failure(work, error):
+        if not _find_remedy(work, call, error):
             turns.fail(turn, error.code, message, str(error))
 
     def _bill_late(self, bill: ledger.Bill) -> None:
         with locked_turn(self.work.claim.turn_id) as turn:
             ledger.bill_late(self.call_id, turn, bill)
+
+
+def _find_remedy(work: Work, call: ModelCall, error: ModelError | ConfigurationError) -> bool:
+    if call.summary:
+        return (
+            summarising.after_failure(work, call.summary, error.code)
+            or setbacks.after_failure(work, error)
+            or summarising.go_on_without(work)
+        )
+    if setbacks.after_failure(work, error):
+        return True
+    return isinstance(error, ModelError) and omissions.leave_out_suspects(
+        work, error.code, words_may_be_the_cause=errors.may_be_caused_by_words(error)
+    )

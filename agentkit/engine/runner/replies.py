@@ -9,7 +9,7 @@ from django.utils.translation import gettext, gettext_noop
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
-from agentkit.engine.runner import setbacks
+from agentkit.engine.runner import omissions, setbacks
 from agentkit.engine.runner.calls import Call, invalid_arguments
 from agentkit.engine.runner.claims import is_crash
 from agentkit.engine.runner.context import project_code_with_context
@@ -17,12 +17,11 @@ from agentkit.engine.runner.work import Work
 from agentkit.engine.transitions import turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.engine.turn_context import project_code
-from agentkit.engine.withholding import FLAGGED
 from agentkit.logs import report
 from agentkit.models import Message, ToolExecution
 from agentkit.models.tool_execution import LASTING
-from agentkit.providers import Reply, json_actions, written_calls
-from agentkit.text import clean, parse_object
+from agentkit.providers import Reply, json_actions, think_tags, written_calls
+from agentkit.text import clean, is_blank, parse_object
 
 _UNFINISHED = {
     "length": ("reply_truncated", gettext_noop("The model's reply was cut off by its token limit.")),
@@ -56,11 +55,11 @@ def judge(work: Work, reply: Reply) -> Verdict:
         unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
         # No check has passed this text, and a raw action may hold a private tool's arguments.
         return Verdict(unfinished, problem=_unfinished(reply.finish), hidden=is_json or bool(agent.all_checks))
-    if not (calls_of(blocks) or text_of(blocks).strip()):
+    if not calls_of(blocks) and is_blank(text_of(blocks)):
         return _judge_silence(work, blocks)
     if is_json:
         try:
-            blocks = json_actions.parse_action(text_of(blocks))
+            blocks = json_actions.parse_action(think_tags.without_drafts(text_of(blocks)))
         except ValueError as error:
             return _unreadable(blocks, str(error))
     if len(calls_of(blocks)) > (most := settings.MAX_CALLS_A_REPLY):
@@ -69,7 +68,7 @@ def judge(work: Work, reply: Reply) -> Verdict:
         return Verdict([block for block in blocks if block["type"] != "tool_call"], problem=problem, hidden=True)
     if wanted := calls_of(blocks):
         return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])
-    if not text_of(blocks).strip():
+    if is_blank(text_of(blocks)):
         return _judge_silence(work, blocks)
     if not is_json and _is_a_call_as_text(work, text_of(blocks)):
         return _unreadable(blocks, written_calls.ADVICE)
@@ -85,7 +84,7 @@ def _is_a_call_as_text(work: Work, text: str) -> bool:
     tools = [spec["name"] for spec in work.snapshot.tools]
     # A typed answer may well have a `name` and `arguments`.
     return written_calls.has_markup(text, tools) or (
-        not work.agent.output_type and written_calls.is_bare_json(text, tools)
+        not work.agent.output_type and written_calls.is_bare_call(text, tools)
     )
 
 
@@ -94,7 +93,7 @@ def _judge_silence(work: Work, blocks: list[Block]) -> Verdict:
     results = list(takewhile(lambda message: message.tool_execution, reversed(work.history)))
     if results and all(_is_a_write_that_succeeded(message.tool_execution) for message in results):
         said = work.history[-len(results) - 1].text
-        if said.strip() and not (verdict := _judge_answer(work, [text_block(said)])).problem:
+        if not is_blank(said) and not (verdict := _judge_answer(work, [text_block(said)])).problem:
             return replace(verdict, was_said_earlier=True)
     return Verdict(blocks, problem=_unfinished("empty"))
 
@@ -132,7 +131,7 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
     if agent.output_type:
         try:
             with project_code(work.turn):
-                value = agent.output_type.parse(value)
+                value = agent.output_type.parse(think_tags.without_drafts(value))
         except ValueError as error:
             problem = ("invalid_output", gettext("The model's answer did not have the required form."))
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
@@ -191,9 +190,10 @@ def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") ->
 def _is_asked_again(work: Work, code: str, verdict: Verdict) -> bool:
     """A reply with nothing in it is no step, and is not stored while there is anything else to try."""
     if code == "empty_reply":
-        return setbacks.try_again(work) or setbacks.fall_back(work)
+        return setbacks.try_again(work) or setbacks.fall_back(work) or omissions.leave_out_suspects(work, code)
     # With words, it is the model that refuses, perhaps because of something in the history that must stay.
-    return code in FLAGGED and not text_of(verdict.blocks).strip() and setbacks.leave_out_flagged_history(work)
+    is_a_filters = code == "content_filter" or (code == "refused" and is_blank(text_of(verdict.blocks)))
+    return is_a_filters and omissions.leave_out_suspects(work, code)
 
 
 def _open_calls(work: Work, planned: list[Call]) -> None:

@@ -67,20 +67,26 @@ def record(work: Work, asked: summaries.Plan, reply: Reply) -> None:
 
 def after_failure(work: Work, asked: summaries.Plan, code: str) -> bool:
     """Whether the request's failure was dealt with here, as one that says nothing against the turn's own prompt."""
-    if code == "content_filter" or (code == "bad_request" and _still_fits(work)):
+    if code == "content_filter":
         _give_up(work, asked, may_fall_back=False)
         return True
-    return False
+    return code == "bad_request" and go_on_without(work)
+
+
+def go_on_without(work: Work) -> bool:
+    """If the prompt still fits."""
+    if not _still_fits(work):
+        return False
+    work.has_given_up_summarising = True
+    work.turn.write(model_retries=0)
+    return True
 
 
 def _give_up(work: Work, asked: summaries.Plan, *, may_fall_back: bool) -> None:
     turn = work.turn
-    if _still_fits(work):
-        work.has_given_up_summarising = True
-        turn.write(model_retries=0)
-    elif may_fall_back and setbacks.fall_back(work):
+    if go_on_without(work) or (may_fall_back and setbacks.fall_back(work)):
         return
-    elif setbacks.previous_error(work) == "summary_failed":
+    if work.previous_error() == "summary_failed":
         # Or every turn from here on would fail, over a part of the history that no model will summarise.
         earlier = summaries.latest(work.history)
         kept = earlier.text.removesuffix(_GAP).strip() if earlier else ""

@@ -128,6 +128,12 @@ class Work:
             return False
         return summaries.size_of_rest(self.history, self.turn) >= (self.snapshot.size + request) * NEGLIGIBLE
 
+    def previous_error(self) -> str | None:
+        """The code that the turn before this one ended with."""
+        earlier = self.turn.conversation.turns.filter(sequence__lt=self.turn.sequence)
+        error = earlier.values_list("error", flat=True).last()
+        return error["code"] if error else None
+
     def vet(self, execution: ToolExecution) -> Call:
         return vet(self.turn, execution, self.agent, self.snapshot)
 

@@ -73,7 +73,11 @@ def _read(source: Source) -> Upload:
     name = re.split(r"[/\\]", clean(str(getattr(source, "name", None) or "file")))[-1][-255:]
     with suppress(AttributeError, OSError):
         source.seek(0)
-    data = source.read(settings.MAX_FILE_BYTES + 1)
+    try:
+        data = source.read(settings.MAX_FILE_BYTES + 1)
+    except UnicodeDecodeError as error:
+        message = gettext('{name!r} was opened as text, in the wrong encoding. Open it with the mode "rb".')
+        raise InvalidInput(message.format(name=name), field="files") from error
     data = clean(data).encode() if isinstance(data, str) else data
     if not data:
         raise InvalidInput(gettext("{name!r} is empty.").format(name=name), field="files")
