@@ -102,6 +102,35 @@ class Callee:
         return {**vars(owner), **names} if inspect.isclass(owner) else names
 
     @property
+    def beneath_partials(self) -> Any:
+        return next(layer for layer in self._layers if not isinstance(layer, partial) or _is_decorator(layer))
+
+    def first_layer_of(self, kind: type) -> Any:
+        return next((layer for layer in self._layers if isinstance(layer, kind)), None)
+
+    @property
+    def misfit(self) -> str | None:
+        """`functools.wraps` gives a wrapper the parameters of what it wraps, whether or not it takes them."""
+        wrapper = self._layers[0]
+        if not (inspect.isfunction(wrapper) and hasattr(wrapper, "__wrapped__")):
+            return None
+        by_position = [self.context] if self.context and self.context.kind in _POSITIONAL else []
+        given = [each for each in (self.context, *self.parameters) if each and each not in by_position]
+        named = [each for each in given if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        required = {each.name: None for each in named if each.default is each.empty}
+        signature = inspect.signature(wrapper, follow_wrapped=False)
+        try:
+            signature.bind(
+                *by_position, **{each.name: None for each in named if each.name in signature.parameters} | required
+            )
+        except TypeError as error:
+            return (
+                f"has a decorator whose wrapper doesn't take the function's parameters: {error}. "
+                "Make the tool of a plain `def` that calls it."
+            )
+        return None
+
+    @property
     def is_async(self) -> bool:
         return _is_async(self._layers)
 

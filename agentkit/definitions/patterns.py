@@ -11,9 +11,12 @@ _NESTING = (
     *("additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties"),
 )
 _NAMING = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+_POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\]")
 
 
 def compiles(pattern: str) -> bool:
+    if _POSIX_CLASS.search(pattern):  # `re` would take [[:alpha:]] for something else
+        return False
     try:
         re.compile(pattern)
     except (re.error, OverflowError, FutureWarning):

@@ -25,6 +25,8 @@ Effect = Literal["external", "idempotent", "atomic", "read"]
 # JSON text may hold more slips, which show only once it has been read.
 MOST_MENDINGS = 5
 
+_ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters|Params):[ \t]*\n(?:[ \t].*\n?|\n)*", re.MULTILINE)
+
 
 def check_name(name: object, kind: str) -> None:
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)):
@@ -81,7 +83,7 @@ class Tool(Generic[P, R]):
             for name in _named_by(self.approval.when) or ():
                 if name not in known:
                     return f"has no argument {name!r} for its Approval's `when`. {suggest(name, known)}"
-        return self.callee.problem
+        return self.callee.problem or (self.callee.misfit if isinstance(self.parameters, HintedParameters) else None)
 
     @cached_property
     def callee(self) -> Callee:
@@ -186,6 +188,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise ConfigurationError(f"@tool needs something that can be called, not {function!r}. {remedy}")
 
     callee = Callee(function)
+    options = _inherited(callee) | options
     documented, of_parameters = _read_docstrings(callee.docstrings)
     description = options.pop("description", None)
     description = documented if description is None else description
@@ -198,6 +201,16 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     return Tool(function=function, name=name, description=description, parameters=parameters, **options)
 
 
+def _inherited(callee: Callee) -> dict[str, Any]:
+    """A tool that is made from another keeps its guards. A decorator may add effects, but a partial can't."""
+    if (inner := callee.first_layer_of(Tool)) is None:
+        return {}
+    names = ["approval", "permission", "private", "max_calls"]
+    if callee.beneath_partials is inner:
+        names += ["effect", "timeout", "terminal"]
+    return {name: getattr(inner, name) for name in names}
+
+
 def _read_docstrings(docstrings: list[str]) -> tuple[str, dict[str, str]]:
     """A tool's description, and those of its parameters."""
     import docstring_parser  # here, so that a project pays for it only once it has tools
@@ -206,7 +219,8 @@ def _read_docstrings(docstrings: list[str]) -> tuple[str, dict[str, str]]:
     of_parameters: dict[str, str] = {}
     for docstring in docstrings:
         parsed = docstring_parser.parse(docstring)
-        # With no parameter section to lift out, the docstring goes to the model whole.
-        parts.append((parsed.description or "").strip() if parsed.params else docstring)
+        # The model reads all but the parameters' section. The parser would drop a paragraph that follows one.
+        rest, sections = _ARGS_SECTION.subn("", docstring)
+        parts.append(docstring if not parsed.params else (rest if sections else parsed.description or "").strip())
         of_parameters |= {each.arg_name: each.description or "" for each in parsed.params}
     return "\n\n".join(filter(None, parts)), of_parameters

@@ -132,6 +132,7 @@ class MCPServer:
     def _call(self, remote_name: str, arguments: dict[str, Any], *, is_harmless: bool) -> Any:
         from mcp import MCPError
         from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT
+        from pydantic import ValidationError
 
         portal, client = self._connect()
         if remote_name not in self._listed:
@@ -141,7 +142,12 @@ class MCPServer:
         except Exception as error:
             if isinstance(error, MCPError) and error.code not in (CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT):
                 raise ToolError(error.message) from error
-            raise (ToolError if is_harmless else OutcomeUnknown)("The tool's server did not answer.") from error
+            words = "The tool's server did not answer."
+            if isinstance(error, MCPError) and error.code == INTERNAL_ERROR:
+                words = f"The tool's server reported an internal error: {error.message}"
+            elif isinstance(error, ValidationError):
+                words = "The tool's server gave an answer that can't be read."
+            raise (ToolError if is_harmless else OutcomeUnknown)(words) from error
         return result_of(result)
 
 

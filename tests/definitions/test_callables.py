@@ -241,9 +241,45 @@ def test_an_async_function_that_was_made_sync_can_be_atomic():
         (partial(greet, "Ann"), "Bind by keyword"),
         (Ledger.method, "bound method"),
         (classmethod(of_north), "make the tool after the class"),
+        (wraps(of_account)(lambda least: of_account("north", least)), "wrapper doesn't take.*'account'"),
+        (wraps(of_north)(lambda ctx, **given: of_north(**given)), "wrapper doesn't take.*'ctx'"),
+        (wraps(greet)(lambda **given: greet(**given)), "wrapper doesn't take"),
         (max, "a `def` that calls it"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_remedy(function, advice):
     with pytest.raises(ConfigurationError, match=advice):
         tool(function)
+
+
+@pytest.mark.parametrize(
+    ("again", "effect"),
+    [(lambda inner: inner, "atomic"), (lambda inner: partial(inner, account="north"), "atomic"), (logged, "external")],
+)
+def test_a_tool_made_from_a_tool_keeps_its_guards(agent, model, chat, again, effect):
+    inner = tool(of_account, effect="atomic", approval=Approval(), private=True, max_calls=1)
+    outer = tool(again(inner), name="pay")
+    agent(outer)
+    model.will(call("pay", **dict.fromkeys(outer.parameters.names, "1")))
+
+    assert agentkit.run(chat, "hi").tool_executions.get().is_awaiting_approval
+    assert (outer.effect, outer.private, outer.max_calls) == (effect, True, 1)
+    assert tool(again(tool(of_account, permission="shop.pay"))).permission == "shop.pay"
+    assert tool(again(inner), approval=None).approval is None
+
+
+def test_the_model_reads_what_follows_the_arguments_in_a_docstring():
+    def pay(amount: int):
+        """Pay.
+
+        Args:
+            amount: In pence,
+                not pounds.
+
+        Returns:
+            The balance.
+
+        Ask the customer first.
+        """
+
+    assert tool(pay).spec()["description"] == "Pay.\n\nReturns:\n    The balance.\n\nAsk the customer first."

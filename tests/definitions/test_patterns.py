@@ -45,3 +45,12 @@ def test_one_that_nothing_can_check_is_refused_at_start_up(rule):
 
 def test_a_schema_with_no_properties_is_offered_with_none():
     assert tool(greet, schema={"type": "object"}).spec()["parameters"] == {"type": "object", "properties": {}}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # as in production
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"), [({"pattern": "^[[:alpha:]]+$"}, "abc", "a]"), ({"multipleOf": 0.01}, 19.99, 19.995)]
+)
+def test_a_rule_means_what_its_author_meant(agent, model, rule, good, bad):
+    model.will([call("greet", name=good), call("greet", name=bad)])
+    assert statuses(agentkit.run(agent(tool(greet, schema=schema(name=rule))), "hi")) == ["completed", "failed"]

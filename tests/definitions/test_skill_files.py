@@ -99,7 +99,7 @@ def test_a_guessed_code_page_is_never_silent(agent, model, folder, caplog):
 
     assert "was read as cp1252, which is a guess" in caplog.text
     assert "cp1251 was assumed" in result
-    assert result.endswith("\nЧайник;450")
+    assert result.splitlines()[-1] == "Чайник;450"
 
 
 def test_a_binary_or_huge_file_is_refused_and_a_long_list_is_cut(agent, model, folder):

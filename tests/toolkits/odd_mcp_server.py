@@ -51,6 +51,8 @@ def page_with_empty_cursor(tools):
 
 
 async def call_tool(context, params):
+    if params.name == "reply" and "fault" in params.arguments:
+        raise MCPError(code=types.INTERNAL_ERROR, message=params.arguments["fault"])
     if params.name == "reply":
         return types.CallToolResult.model_validate(params.arguments)
     text = types.TextContent(type="text", text=json.dumps([params.name, params.arguments]))

@@ -93,3 +93,13 @@ def test_each_name_is_made_usable_and_reaches_its_own_tool(agent, model, server)
 def test_a_server_may_also_mean_the_end_by_an_empty_cursor(agent, model, then):
     with odd_server(then) as server:
         assert results(agent, model, server.tools("ns.list"), [call("ns_list")]) == ['["ns.list", {}]']
+
+
+@pytest.mark.parametrize(("effect", "status"), [("read", "failed"), ("external", "interrupted")])
+def test_the_model_reads_the_words_of_an_internal_error(agent, model, server, effect, status):
+    model.will(call("reply", fault="Repository not found"))
+
+    turn = agentkit.run(agent(server.tool("reply", effect=effect)), "hi")
+
+    assert turn.tool_executions.get().status == status
+    assert "Repository not found" in model.prompts[1].results[0]
