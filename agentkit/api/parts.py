@@ -67,7 +67,9 @@ def _parse_file(part: Part) -> _InlineFile:
     data = in_source if _text_in(source, "type") == "data" else _text_in(part, "data")
     for url in (data, _text_in(part, "url"), in_source):
         if url.startswith("data:"):
-            data = url.partition(";base64,")[2]
+            _, is_base64, data = url.partition(";base64,")
+            if is_base64 and not data:
+                raise _refusal(gettext("{name!r} is empty.").format(name=name or "file"))
             break
     if not data:
         raise _not_inline(name)
@@ -85,8 +87,9 @@ def _add(files: list[_InlineFile], file: _InlineFile) -> None:
 
 
 def _decode(file: _InlineFile) -> ContentFile:  # type: ignore[type-arg]
+    unwrapped = file.encoded.replace("\r", "").replace("\n", "")
     try:
-        return ContentFile(binascii.a2b_base64(file.encoded, strict_mode=True), name=file.name or "file")
+        return ContentFile(binascii.a2b_base64(unwrapped, strict_mode=True), name=file.name or "file")
     except ValueError:
         raise _not_inline(file.name) from None
 

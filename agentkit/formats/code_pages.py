@@ -31,8 +31,7 @@ def note_on(assumed_encoding: str) -> str:
 
 def decode(data: bytes) -> Decoded | None:
     """Text in Unicode or in one of TEXT_ENCODINGS. None if the bytes are anything else."""
-    if (encoding := _encoding_of(data)) is None:
-        return None
+    encoding = _encoding_of(data) or "utf-8"  # chardet takes a log with colour codes for binary
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:

@@ -6,5 +6,5 @@ class Unreadable(Exception):
 
 
 def missing_extra(kind: str) -> Unreadable:
-    message = gettext('Reading {kind} needs the extra "documents": pip install "django-agentkit[documents]".')
+    message = gettext("Reading {kind} needs an extra: install django-agentkit[documents] from its path or git URL.")
     return Unreadable(message.format(kind=kind))

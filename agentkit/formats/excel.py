@@ -45,7 +45,7 @@ def _sheets(archive: BytesIO) -> Iterator[str]:
             if follows_a_gap:
                 yield "\n"
             follows_a_gap = False
-            yield from _line([cell.value for cell in row])
+            yield from _line([_value_of(cell) for cell in row])
         yield "\n"
 
 
@@ -64,6 +64,13 @@ def _rows(sheet: Any, sheet_of_results: Any) -> Iterator[Any]:
 
 def _is_saved(result: Any) -> bool:
     return result.value is not None or result.data_type == "str"  # the second is a result of ""
+
+
+def _value_of(cell: Any) -> Any:
+    """A postcode is often a number, which gets its leading zeros from its format."""
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
 
 
 def _line(values: list[Any]) -> Iterator[str]:

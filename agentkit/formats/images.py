@@ -35,7 +35,8 @@ def fit(data: bytes, media_type: str) -> tuple[bytes, str]:
         return _scale(image)
     except Exception as error:  # Pillow is missing or can't decode it, but some provider may take it as it is
         if len(data) > MAX_BYTES:
-            cause = missing_extra(media_type) if isinstance(error, ImportError) else error
+            # As text, since the error's traceback would keep the image in memory.
+            cause = str(missing_extra(media_type) if isinstance(error, ImportError) else error)
             logger.warning("An image of %d bytes was not scaled, so a provider may refuse it. %s", len(data), cause)
         return data, media_type
 

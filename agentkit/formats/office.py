@@ -42,7 +42,9 @@ def media_type_of(data: bytes) -> str | None:
     try:
         with ZipFile(BytesIO(data)) as archive:
             names = set(archive.namelist())
-    except Exception:
+    except Exception as error:
+        if b"word/" in data or b"xl/" in data:
+            raise Unreadable(gettext("It is an office file that is damaged or cut short.")) from error
         return None
     folders = {name.partition("/")[0] for name in names if "/" in name}
     if "ppt" in folders or names & {"xl/workbook.bin", "content.xml"}:

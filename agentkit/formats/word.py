@@ -4,6 +4,7 @@ python-docx opens the document. Its `Paragraph.text` leaves out insertions, text
 is taken from the elements.
 """
 
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
@@ -29,7 +30,6 @@ _STANDS_FOR = {
     "br": "\n",
     "cr": "\n",
     "noBreakHyphen": "-",
-    "sym": "[symbol]",
     "pic": "[picture]",
     "imagedata": "[picture]",
     "chart": "[chart]",
@@ -48,6 +48,16 @@ _AROUND = {
     "rad": ("root(", ")"),
     "d": ("(", ")"),
 }
+# By font and code. Forms use the boxes, and a dose has its µ.
+_SYMBOLS = {
+    ("Wingdings", "6F"): "[ ]",
+    ("Wingdings", "A8"): "[ ]",
+    ("Wingdings", "78"): "[x]",
+    ("Wingdings", "FD"): "[x]",
+    ("Wingdings", "FE"): "[x]",
+    ("Symbol", "6D"): "µ",
+}
+_LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
 _ON = ("1", "true", "on")
 _MAX_COLUMNS = 63  # Word's own limit
 
@@ -83,6 +93,10 @@ class _Reader:
             name = element.tag.rpartition("}")[2]
             if name == "t":
                 yield element.text or ""
+            elif name == "sym":
+                yield _SYMBOLS.get((element.get(qn("w:font")), element.get(qn("w:char"), "")[-2:].upper()), "[symbol]")
+            elif name == "instrText":
+                yield _link_in(element.text)
             elif name in _STANDS_FOR:
                 yield _STANDS_FOR[name]
             elif name not in _LEFT_OUT:
@@ -91,6 +105,8 @@ class _Reader:
     def _container(self, name: str, element: Any) -> Iterator[str]:
         inside = self.pieces(element)
         match name:
+            case "p" if element.find(f"{qn('w:pPr')}/{qn('w:rPr')}/{qn('w:del')}") is not None:
+                yield from inside  # its end was deleted, so it has no number, and what is left joins the next
             case "p":
                 yield self.lists.label(element)
                 yield from inside
@@ -114,6 +130,9 @@ class _Reader:
                 yield from inside
                 if link := self.part.rels.get(element.get(qn("r:id"))):
                     yield f" ({link.target_ref})"
+            case "fldSimple":
+                yield _link_in(element.get(qn("w:instr")))
+                yield from inside
             case "checkBox":
                 yield "[x]" if _is_checked(element) else "[ ]"
             case "footnoteReference" | "endnoteReference" | "commentReference":
@@ -129,9 +148,18 @@ class _Reader:
                 yield after
 
 
+def _link_in(instruction: str | None) -> str:
+    """Older documents store a link as a field."""
+    link = _LINK_FIELD.match(instruction or "")
+    return f"({link[1]}) " if link else ""
+
+
 def _marks(run: Any) -> tuple[str, str]:
     """What goes around a run whose formatting changes its meaning: 10 with a raised 6 is not 106."""
     for properties in run.iterchildren(qn("w:rPr")):
+        is_hidden = any(each.get(qn("w:val"), "1") in _ON for each in properties.iterchildren(qn("w:vanish")))
+        if is_hidden and run.find(qn("w:t")) is not None:
+            return "[hidden: ", "]"
         for each in properties.iterchildren(qn("w:vertAlign"), qn("w:strike"), qn("w:dstrike")):
             if each.get(qn("w:val")) == "superscript" and run.find(qn("w:t")) is not None:
                 return "^", ""

@@ -11,6 +11,7 @@ from rest_framework.authentication import BaseAuthentication
 
 from agentkit.api import histories, outline
 from agentkit.api.base import View
+from agentkit.formats import images
 from agentkit.models import Turn
 from tests.api.test_limits import MB, compact, with_peak
 from tests.conftest import client_of
@@ -56,6 +57,7 @@ def test_a_history_of_many_photos_costs_almost_no_memory(post):
 @slow
 def test_the_largest_file_may_be_sent_and_a_larger_one_stops_nothing(post, configure):
     configure(MAX_FILE_BYTES=4 * MB)
+    images.fit(b"", "image/png")  # so that importing Pillow is not measured
     largest, larger, huge = (says([photo(size)], str(size)) for size in (4 * MB, 4 * MB + 1, 12 * MB))
 
     response, peak = post([largest])

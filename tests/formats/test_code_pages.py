@@ -113,3 +113,14 @@ assert not {"chardet", "docx", "openpyxl", "pillow_heif", "PIL"} & sys.modules.k
 def test_text_can_be_decoded_where_django_has_no_settings():
     code = "from agentkit.formats.code_pages import decode; assert decode(b'Kettle;\\xa312').text == 'Kettle;\\xa312'"
     subprocess.run([sys.executable, "-c", code], env={}, check=True)
+
+
+def test_a_log_with_colour_codes_is_text(text_of):
+    log = "\x1b[31mERROR\x1b[0m Internal Server Error\n" * 50
+    assert text_of(log.encode()) == log
+
+
+def test_a_file_that_was_opened_in_the_wrong_encoding_is_refused_with_the_remedy(chat, tmp_path):
+    (path := tmp_path / "a.csv").write_text("Чайник;450", "cp1251")
+    with path.open(encoding="utf-8") as file, pytest.raises(InvalidInput, match='the mode "rb"'):
+        agentkit.send(chat, "", files=[file])

@@ -56,3 +56,15 @@ def test_rows_that_span_too_many_empty_cells_are_refused(attach):
     rows = "".join(f'<row r="{row}"><c r="XFD{row}"/></row>' for row in range(1, 20_000))
     with pytest.raises(InvalidInput, match="more than 10000000 cells"):
         attach(xlsx_with(rows))
+
+
+def test_a_postcode_keeps_the_zeros_of_its_format(text_of):
+    workbook = new_workbook()
+    workbook.active.append([2134, 2134])
+    workbook.active["A1"].number_format = "00000"
+    assert "\n02134,2134\n" in text_of(saved(workbook))
+
+
+def test_a_workbook_that_is_cut_short_is_called_so(attach):
+    with pytest.raises(InvalidInput, match="cut short"):
+        attach(saved(new_workbook())[:-200])

@@ -53,6 +53,12 @@ FIELD = "<w:r><w:instrText>PAGE</w:instrText></w:r>"
         ("<w:pPr><w:tabs><w:tab/></w:tabs></w:pPr><w:r><w:t>a</w:t><w:tab/><w:t>b</w:t><w:br/></w:r>", "a\tb\n"),
         (run("10") + run("6", '<w:vertAlign w:val="superscript"/>'), "10^6"),
         (run("£12", "<w:strike/>") + run("£9", '<w:strike w:val="0"/>'), "~~£12~~£9"),
+        (run("5", "<w:vanish/>") + run("10", '<w:vanish w:val="0"/>'), "[hidden: 5]10"),
+        ('<w:r><w:sym w:font="Wingdings" w:char="F0FE"/><w:sym w:font="Webdings" w:char="F0FE"/></w:r>', "[x][symbol]"),
+        (
+            f'<w:r><w:instrText> HYPERLINK "https://example.com" </w:instrText></w:r>{run("Us")}',
+            "(https://example.com) Us",
+        ),
         (f"<m:oMath><m:f>{FRACTION}</m:f></m:oMath>", "(1)/(2)"),
         ('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox><w:checkBox/>', "[x][ ]"),
         (f"{FIELD}{run('3')}<!-- a remark --><w:r><w:pict><v:imagedata/></w:pict></w:r>", "3[picture]"),
@@ -107,3 +113,13 @@ def test_clauses_are_numbered_by_level_and_a_list_can_start_again(text_of):
     )
     text = text_of(edited(docx_with(body), "word/numbering.xml", "</w:numbering>", numbering))
     assert text.split() == ["I.", "I.1", "(a)", "(b)", "I.2", "II.", "II.1", "IX.", "X."]
+
+
+def test_a_deleted_clause_takes_no_number(text_of):
+    document = new_document()
+    for text in ("First", "GONE", "Second"):
+        document.add_paragraph(text, style="List Number")
+    gone = "</w:pPr><w:r><w:t>GONE</w:t></w:r>"
+    deleted = "<w:rPr><w:del/></w:rPr></w:pPr><w:del><w:r><w:delText>GONE</w:delText></w:r></w:del>"
+
+    assert text_of(edited(saved(document), "word/document.xml", gone, deleted)) == "1. First\n2. Second\n"
