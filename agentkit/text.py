@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, MappingView
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 from django.db.models import QuerySet
 from django.utils.functional import Promise
@@ -64,6 +65,16 @@ def dumps(data: object) -> str:
 
 def as_text(data: object) -> str:
     return data if isinstance(data, str) else dumps(data)
+
+
+def referred_to(reference: str, schema: Any) -> Any:
+    """The part of a JSON Schema that a reference such as "#/$defs/Order" names, or None."""
+    for step in unquote(reference).split("/")[1:]:
+        try:
+            schema = schema[int(step) if isinstance(schema, list) else step.replace("~1", "/").replace("~0", "~")]
+        except (LookupError, TypeError, ValueError):
+            return None
+    return schema
 
 
 def unfenced(text: str) -> str:

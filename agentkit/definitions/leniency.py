@@ -7,10 +7,9 @@ Only a value that validation has refused is looked at, so whatever is valid keep
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-from urllib.parse import unquote
 
 from agentkit.definitions.arguments import NOT_WRITTEN, part_of, refuse_non_finite
-from agentkit.text import MAX_DEPTH, jsonable
+from agentkit.text import MAX_DEPTH, jsonable, referred_to
 
 Path = tuple[str | int, ...]
 Rule = dict[str, Any]  # a JSON Schema, or a part of one
@@ -84,11 +83,7 @@ class _Mender:
             yield from rule.get(keyword, ())
         yield from (rule.get("then"), rule.get("else"))
         if (reference := rule.get("$ref", "")).startswith("#"):
-            target: Any = self._schema
-            for step in unquote(reference).split("/")[1:]:
-                is_index = isinstance(target, list) and step.isdecimal()
-                target = part_of(target, int(step) if is_index else step.replace("~1", "/").replace("~0", "~"))
-            yield target
+            yield referred_to(reference, self._schema)
 
 
 def _decoded(text: str, rules: list[Rule]) -> Any:

@@ -51,7 +51,7 @@ class OutputType:
     def _validate(self, data: Any) -> Any:
         value = self._typed.parse(dumps(data))
         # Where every field has a default, any object at all would pass, and be read as the defaults.
-        schema = self._typed.schema
+        schema = self._typed.untranslated_schema
         has_only_defaults = schema.get("properties") and not schema.keys() & {"required", "additionalProperties"}
         if has_only_defaults and isinstance(data, dict) and data and data.keys().isdisjoint(schema["properties"]):
             raise ValueError(f"it has none of the fields {', '.join(schema['properties'])}")

@@ -219,8 +219,11 @@ def _read_docstrings(docstrings: list[str]) -> tuple[str, dict[str, str]]:
     of_parameters: dict[str, str] = {}
     for docstring in docstrings:
         parsed = docstring_parser.parse(docstring)
-        # The model reads all but the parameters' section. The parser would drop a paragraph that follows one.
-        rest, sections = _ARGS_SECTION.subn("", docstring)
-        parts.append(docstring if not parsed.params else (rest if sections else parsed.description or "").strip())
+        if not parsed.params:
+            parts.append(docstring)
+        elif _ARGS_SECTION.search(docstring):  # the parser would drop a paragraph that follows it
+            parts.append(_ARGS_SECTION.sub("", docstring).strip())
+        else:
+            parts.append((parsed.description or "").strip())
         of_parameters |= {each.arg_name: each.description or "" for each in parsed.params}
     return "\n\n".join(filter(None, parts)), of_parameters

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentkit.blocks import Block, calls_of, text_block, text_of
 from agentkit.providers.types import PromptMessage, Request
+from agentkit.providers.written_calls import NAMES_FOR_ARGUMENTS
 from agentkit.text import as_text, distinct, dumps, find_json
 
 FORMAT = """\
@@ -15,7 +16,6 @@ Reply with exactly one JSON object, and nothing else. To use a tool:
 To give your final answer:
 {"thought": "why", "final": "the answer"}"""
 
-_NAMES_FOR_ARGUMENTS = {"arguments", "args", "parameters", "input"}
 _ACTION_KEY = re.compile(r"""["'](tool|final)["']\s*:""")
 
 
@@ -67,7 +67,7 @@ def _arguments_of(action: dict[str, Any]) -> str:
     """If they were elsewhere and we took them to be missing, the tool would run with its defaults."""
     others = action.keys() - {"thought", "tool", "final"}
     keys = {"arguments"} if action.get("arguments") else {key for key in others if action[key] not in (None, "", {})}
-    if len(keys) > 1 or not keys <= _NAMES_FOR_ARGUMENTS:
+    if len(keys) > 1 or not keys <= NAMES_FOR_ARGUMENTS:
         raise ValueError(f'The tool did not run. All its arguments must be under "arguments". {FORMAT}')
     arguments = (action[keys.pop()] if keys else None) or {}
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)

@@ -1,7 +1,8 @@
 """Writing out a JSON schema's `$ref`s, for a server that drops them."""
 
 from typing import Any
-from urllib.parse import unquote
+
+from agentkit.text import referred_to
 
 # Definitions that each use the next one twice would double the schema at every level.
 MAX_NODES = 10_000
@@ -52,12 +53,5 @@ class _Inliner:
         return value if key in _DATA else self.write(value, within)
 
     def _find(self, reference: str) -> dict[str, Any] | None:
-        if not reference.startswith("#/"):
-            return None
-        found: Any = self._root
-        for step in unquote(reference).split("/")[1:]:
-            try:
-                found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
-            except (LookupError, TypeError, ValueError):
-                return None
+        found = referred_to(reference, self._root) if reference.startswith("#/") else None
         return found if isinstance(found, dict) else None

@@ -10,6 +10,8 @@ ADVICE = (
     "or else answer in plain words."
 )
 
+NAMES_FOR_ARGUMENTS = {"arguments", "args", "parameters", "input"}
+
 # How the chat templates of Hermes, Qwen, Llama, Mistral, Claude, DeepSeek, Kimi, Gemma and gpt-oss open a call.
 _MARKUP = re.compile(
     r"<(tool_calls?|function_calls?)>|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|```tool_(code|call)"
@@ -51,5 +53,5 @@ def _is_a_call(value: object, tools: Collection[str]) -> bool:
     if not isinstance(value, dict):
         return False
     if isinstance(name := value.get("name"), str) and name.removeprefix("functions.") in tools:
-        return not value.keys().isdisjoint(("arguments", "parameters", "args", "input"))
+        return not value.keys().isdisjoint(NAMES_FOR_ARGUMENTS)
     return any(_is_a_call(value.get(key), tools) for key in ("tool_calls", "function", "function_call"))

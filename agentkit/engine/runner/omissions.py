@@ -67,7 +67,7 @@ def leave_out_suspects(work: Work, code: str, *, words_may_be_the_cause: bool = 
 
 
 def _rounds_of_suspects(earlier: list[Message], code: str, words_may_be_the_cause: bool) -> list[Sequence[Message]]:
-    """The likeliest first. What staff added is never in a round with a failed turn's input, which a user controls."""
+    """The likeliest first. What staff added goes only if it wasn't enough to leave out what the user sent."""
     untaken = withholding.never_accepted(earlier)
     if code in withholding.FLAGGED:  # the flagged turns' own words are out already
         return [untaken, [message for message in earlier if message.turn_id]]

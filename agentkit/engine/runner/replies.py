@@ -192,8 +192,8 @@ def _is_asked_again(work: Work, code: str, verdict: Verdict) -> bool:
     if code == "empty_reply":
         return setbacks.try_again(work) or setbacks.fall_back(work) or omissions.leave_out_suspects(work, code)
     # With words, it is the model that refuses, perhaps because of something in the history that must stay.
-    is_a_filters = code == "content_filter" or (code == "refused" and is_blank(text_of(verdict.blocks)))
-    return is_a_filters and omissions.leave_out_suspects(work, code)
+    was_filtered = code == "content_filter" or (code == "refused" and is_blank(text_of(verdict.blocks)))
+    return was_filtered and omissions.leave_out_suspects(work, code)
 
 
 def _open_calls(work: Work, planned: list[Call]) -> None:
