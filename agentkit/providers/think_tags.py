@@ -134,7 +134,7 @@ def without_drafts(text: str) -> str:
 def _is_mention(before: str, after: str) -> bool:
     """Whether the closing tag between these is part of what an answer says."""
     line, rest_of_line = before.rpartition("\n")[2], after.partition("\n")[0]
-    is_paired = _OPENING.search(before) is not None
+    is_paired = any(tag.removesuffix(">") in before.lower() for tag in _TAGS)  # it may have attributes
     is_in_code = before.count("`") % 2 == 1 and "`" in after
     is_in_string = line.replace('\\"', "").count('"') % 2 == 1 and '"' in rest_of_line
     if is_paired or is_in_code or is_in_string:

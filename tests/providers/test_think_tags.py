@@ -92,6 +92,8 @@ def test_an_answer_that_speaks_of_the_tags_is_left_whole():
         "<thinker> is no tag",
         "<thi",
         "Models write <think>a draft</think> first.",
+        'Here: <reasoning lang="en">a</reasoning>b',
+        "Here: <think id=1>a</think>b",
         "The tag </think> ends the reasoning.",
         "It ends with </think>",
         "</think> is the closing tag.",
