@@ -8,26 +8,39 @@ if TYPE_CHECKING:
     from agentkit.definitions.approval import Approval
     from agentkit.definitions.budget import Budget
     from agentkit.definitions.context import ToolContext
+    from agentkit.definitions.listeners import listen
     from agentkit.definitions.registry import register
     from agentkit.definitions.skills import Skill
     from agentkit.definitions.tools import tool
-    from agentkit.engine.verbs.approvals import approve, deny
-    from agentkit.engine.verbs.control import cancel, retry
-    from agentkit.engine.verbs.conversations import add_message, start
-    from agentkit.engine.verbs.exporting import export
-    from agentkit.engine.verbs.sending import send
-    from agentkit.engine.verbs.twins import (
+    from agentkit.definitions.waits import Wait
+    from agentkit.engine.health import ahealth, health
+    from agentkit.engine.verbs.answers import resolve
+    from agentkit.engine.verbs.approvals import approve, deny, may_decide
+    from agentkit.engine.verbs.async_verbs import (
         aadd_message,
         aapprove,
         acancel,
         adeny,
         aexport,
+        ahand_back,
+        amark_checked,
+        amay_decide,
+        aredeliver,
+        areply,
+        aresolve,
         aretry,
         arun,
         asend,
         astart,
+        atake_over,
         await_for,
     )
+    from agentkit.engine.verbs.checking import mark_checked
+    from agentkit.engine.verbs.control import cancel, redeliver, retry
+    from agentkit.engine.verbs.conversations import add_message, start
+    from agentkit.engine.verbs.exporting import export
+    from agentkit.engine.verbs.people import hand_back, reply, take_over
+    from agentkit.engine.verbs.sending import send
     from agentkit.engine.verbs.waiting import run, wait_for
     from agentkit.exceptions import ToolError
     from agentkit.streaming.watching import awatch, watch
@@ -39,44 +52,68 @@ __all__ = [
     "Skill",
     "ToolContext",
     "ToolError",
+    "Wait",
     "aadd_message",
     "aapprove",
     "acancel",
     "add_message",
     "adeny",
     "aexport",
+    "ahand_back",
+    "ahealth",
+    "amark_checked",
+    "amay_decide",
     "approve",
+    "aredeliver",
+    "areply",
+    "aresolve",
     "aretry",
     "arun",
     "asend",
     "astart",
+    "atake_over",
     "await_for",
     "awatch",
     "cancel",
     "deny",
     "export",
+    "hand_back",
+    "health",
+    "listen",
+    "mark_checked",
+    "may_decide",
+    "redeliver",
     "register",
+    "reply",
+    "resolve",
     "retry",
     "run",
     "send",
     "start",
+    "take_over",
     "tool",
     "wait_for",
     "watch",
-]  # fmt: skip
+]
 
 _HOMES = {
     "definitions.agents": ["Agent"],
     "definitions.approval": ["Approval"],
     "definitions.budget": ["Budget"],
     "definitions.context": ["ToolContext"],
+    "definitions.listeners": ["listen"],
     "definitions.registry": ["register"],
     "definitions.skills": ["Skill"],
     "definitions.tools": ["tool"],
-    "engine.verbs.approvals": ["approve", "deny"],
-    "engine.verbs.control": ["cancel", "retry"],
+    "definitions.waits": ["Wait"],
+    "engine.health": ["ahealth", "health"],
+    "engine.verbs.answers": ["resolve"],
+    "engine.verbs.approvals": ["approve", "deny", "may_decide"],
+    "engine.verbs.checking": ["mark_checked"],
+    "engine.verbs.control": ["cancel", "redeliver", "retry"],
     "engine.verbs.conversations": ["add_message", "start"],
     "engine.verbs.exporting": ["export"],
+    "engine.verbs.people": ["hand_back", "reply", "take_over"],
     "engine.verbs.sending": ["send"],
     "engine.verbs.waiting": ["run", "wait_for"],
     "exceptions": ["ToolError"],
@@ -89,6 +126,6 @@ if not TYPE_CHECKING:
         # Lazy, because the verbs need models, and Django imports this package before models can be.
         if name not in __all__:
             raise AttributeError(f"module 'agentkit' has no attribute {name!r}")
-        home = next((home for home, names in _HOMES.items() if name in names), "engine.verbs.twins")
+        home = next((home for home, names in _HOMES.items() if name in names), "engine.verbs.async_verbs")
         globals()[name] = getattr(import_module(f"agentkit.{home}"), name)
         return globals()[name]

@@ -21,5 +21,9 @@ class AgentkitConfig(AppConfig):
         pre_delete.connect(deletion.empty_owner, settings.AUTH_USER_MODEL)
         post_delete.connect(deletion.delete_file, Attachment)
         turns.on_end.append(BoardTask.objects.release_claims_of)
-        registry.builders |= {"reasoning": "agentkit.reasoning.agents.build", "group": "agentkit.groups.agents.build"}
+        registry.builders |= {
+            "background": "agentkit.engine.runner.side_turns.build",
+            "group": "agentkit.groups.agents.build",
+            "reasoning": "agentkit.reasoning.agents.build",
+        }
         autodiscover_modules("agents")

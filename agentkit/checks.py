@@ -1,4 +1,4 @@
-"""System checks. docs/settings.md lists them by id."""
+"""System checks. docs/reference/settings.md lists them by id."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,21 +14,23 @@ from django.utils.module_loading import import_string
 
 from agentkit.conf import Defaults, settings
 from agentkit.definitions import registry
+from agentkit.definitions.listeners import listeners
+from agentkit.definitions.registry import OWN_PREFIXES
 from agentkit.engine.transitions.spending import Cap
 from agentkit.exceptions import ConfigurationError, suggest
 from agentkit.formats import code_pages
-from agentkit.models import db
 from agentkit.providers import catalog, prices
+from agentkit.sql import database
 from agentkit.streaming.encoders import ai_sdk
 
 _MAY_BE_ZERO = {"MODEL_RETRIES", "MAX_REPAIRS", "MAX_RECOVERIES", "TIME_SLICE", "DEPLOY_GRACE", "MAX_FILES"}
-_HOOKS = ("TENANT_RESOLVER", "PERMISSION_CHECKER", "TURN_CONTEXT")
+_HOOKS = ("TENANT_RESOLVER", "TENANT_SETTINGS", "PERMISSION_CHECKER", "TURN_CONTEXT")
 
 
 @register("agentkit")
 def check(**_: Any) -> list[CheckMessage]:
     # The later checks read the settings, so they wait until those are sound.
-    return list(_shapes()) or [*_entries(), *_models(), *_timing(), *_broker(), *_sqlite(), *_schemas()]
+    return list(_shapes()) or [*_entries(), *_models(), *_listeners(), *_timing(), *_broker(), *_sqlite(), *_schemas()]
 
 
 def _shapes() -> Iterator[CheckMessage]:
@@ -45,7 +47,11 @@ def _shapes() -> Iterator[CheckMessage]:
 
 
 def _wanted(name: str, value: object) -> str | None:
-    default, annotation = getattr(Defaults, name), Defaults.__annotations__[name]
+    default = getattr(Defaults, name)
+    annotation = Defaults.__annotations__[name]
+    if annotation == int | None:
+        is_sound = value is None or (type(value) is int and value > 0)
+        return None if is_sound else f"a positive whole number or None, not {value!r}"
     if annotation in (int, float):
         is_number = isinstance(value, int | annotation) and not isinstance(value, bool)
         if is_number and (value > 0 or (value == 0 and name in _MAY_BE_ZERO)):  # type: ignore[operator]
@@ -94,18 +100,30 @@ def _entries() -> Iterator[CheckMessage]:
 def _models() -> Iterator[CheckMessage]:
     users = {settings.DEFAULT_MODEL: 'AGENTKIT["DEFAULT_MODEL"]'}
     for agent in registry.agents.values():
-        users |= dict.fromkeys([agent.model, *agent.fallback_models], f"Agent {agent.name!r}")
-        if not (agent.model or settings.DEFAULT_MODEL):
+        users |= dict.fromkeys(agent.named_models, f"Agent {agent.name!r}")
+        if not (agent.model or settings.DEFAULT_MODEL or settings.TENANT_SETTINGS):
             hint = 'Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
             yield Warning(f"Agent {agent.name!r} has no model.", hint, id="agentkit.W003")
     for model, user in (dict.fromkeys(settings.PRICES, 'AGENTKIT["PRICES"]') | users).items():
         alias, _, name = model.partition(":")
         if model and not (name and alias in catalog.aliases()):
             hint = f'Models are written "provider:name". {suggest(alias, catalog.aliases())}'
-            yield Error(f"{user} names the model {model!r}, whose provider is unknown.", hint, id="agentkit.E005")
+            message = f"{user} names the model {model!r}, whose provider is unknown."
+            if name and settings.TENANT_SETTINGS:
+                hint += " If every tenant that uses it has a provider of that name, silence this check."
+                yield Warning(message, hint, id="agentkit.W006")
+            else:
+                yield Error(message, hint, id="agentkit.E005")
         elif model and settings.SPENDING_CAPS and not prices.may_be_known(model):
             hint = 'Add it to AGENTKIT["PRICES"].'
             yield Warning(f"{user} names {model!r}, which has no price, so a cap refuses it.", hint, id="agentkit.W004")
+
+
+def _listeners() -> Iterator[CheckMessage]:
+    for listener in listeners:
+        if listener.agent and listener.agent not in registry.agents and not listener.agent.startswith(OWN_PREFIXES):
+            message = f"Listener {listener.name!r} is for the agent {listener.agent!r}, which is not registered."
+            yield Warning(message, suggest(listener.agent, registry.agents), id="agentkit.W005")
 
 
 def _timing() -> Iterator[CheckMessage]:
@@ -129,7 +147,7 @@ def _broker() -> Iterator[CheckMessage]:
 
 
 def _sqlite() -> Iterator[CheckMessage]:
-    connection = db.connection()
+    connection = database.connection()
     if connection.vendor != "sqlite" or connection.is_in_memory_db():
         return
     if str(connection.settings_dict["OPTIONS"].get("transaction_mode")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):

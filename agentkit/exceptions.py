@@ -92,6 +92,10 @@ class ModelError(AgentkitError):
         self.retry_after = retry_after
 
 
+# The codes of a `ModelError` that mean that its provider is down or busy.
+OUTAGE_CODES = ("rate_limited", "provider_unavailable", "provider_timeout", "connection_failed", "stream_cut")
+
+
 def shorten(value: object, limit: int = 100) -> str:
     """A value as text for an error. The middle is what goes, since a message ends with its remedy."""
     text = str(value)
@@ -104,7 +108,8 @@ def shorten(value: object, limit: int = 100) -> str:
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name in an error."""
     # Agents may be defined before translations can be loaded.
-    choices, gettext = sorted(choices), translation.gettext if apps.apps_ready else str
+    choices = sorted(choices)
+    gettext = translation.gettext if apps.apps_ready else str
     # Shortened, since difflib indexes every character of it.
     if close := get_close_matches(shorten(wrong, 200), choices, n=1):
         return gettext("Did you mean {name!r}?").format(name=close[0])

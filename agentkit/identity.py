@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.utils.module_loading import import_string
 
 from agentkit.conf import settings
+from agentkit.text import clean
 
 
 def tenant_of(request: Any) -> str:
@@ -44,3 +45,9 @@ def has_permission(user: Any, permission: str, tenant: str) -> bool:
 
 def turn_context(turn: Any) -> AbstractContextManager[object]:
     return import_string(settings.TURN_CONTEXT)(turn) if settings.TURN_CONTEXT else nullcontext()
+
+
+def display_name(user: Any) -> str:
+    """What an owner is told that a member of staff is called. Never a whole email address."""
+    given = getattr(user, "get_short_name", str)() or getattr(user, "get_full_name", str)()
+    return clean(str(given or user.get_username())).partition("@")[0][:150]

@@ -7,3 +7,4 @@ turn_finished = Signal()  # sender=Turn, turn=
 tool_started = Signal()  # sender=ToolExecution, execution=
 tool_finished = Signal()  # sender=ToolExecution, execution=
 approval_requested = Signal()  # sender=ToolExecution, execution=
+person_requested = Signal()  # sender=ToolExecution, execution=, conversation=, reason=

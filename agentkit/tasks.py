@@ -12,9 +12,16 @@ from agentkit.engine.sweep import Sweep
 # own redelivery timeouts would only get in the way of a long turn.
 @shared_task(name=dispatch.TASK_NAME, ignore_result=True, acks_late=False)
 def advance_turn(turn_id: str) -> None:
-    from agentkit.engine.runner.advancing import advance  # brings in httpx, which a web process may never need
+    from agentkit.engine.advance import follow_hint  # brings in httpx, which a web process may never need
 
-    advance(turn_id, worker.is_stopping)
+    follow_hint(turn_id, worker.is_stopping)
+
+
+@shared_task(name=dispatch.DELIVERY_TASK_NAME, ignore_result=True, acks_late=False)
+def deliver(delivery_id: str) -> None:
+    from agentkit.engine import deliver
+
+    deliver.deliver(delivery_id)
 
 
 @shared_task(name="agentkit.sweep_stale_turns", ignore_result=True)

@@ -1,10 +1,12 @@
 """OpenTelemetry spans, named after the GenAI conventions. Without that package they cost nothing."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
+from agentkit import metrics
 from agentkit.blocks import Block
 from agentkit.conf import settings
 from agentkit.text import dumps, parse_object
@@ -42,6 +44,7 @@ def _tracer_of(provider: Any) -> Any:
 
 def carrier() -> dict[str, str]:
     """The current trace, to keep on a turn's row. A message's headers would not survive a crash or a wait."""
+    metrics.offer_health()  # every turn that is sent comes by here
     headers: dict[str, str] = {}
     if _tracer():
         _api().propagate.inject(headers)
@@ -56,12 +59,21 @@ def _model_attributes(model: str) -> dict[str, str]:
 class Span:
     def __init__(self, span: Any = None) -> None:
         self._span = span
+        # Kept for the metrics, which need no tracer.
+        self.attributes: dict[str, Any] = {}
+        self.error_type: str | None = None
 
     def set(self, attributes: Mapping[str, Any]) -> None:
+        self.attributes |= attributes
         if self._span:
             self._span.set_attributes(
                 {f"gen_ai.{key}": value for key, value in attributes.items() if value is not None}
             )
+
+    def set_model(self, model: str) -> None:
+        """As "provider:name", which is recorded as two attributes."""
+        if model:
+            self.set(_model_attributes(model))
 
     @property
     def wants_content(self) -> bool:
@@ -72,29 +84,30 @@ class Span:
         prompt: Iterable[tuple[str, Sequence[Block]]],
         reply: Sequence[Block],
         finish: str,
-        private_tools: Collection[str],
+        public_tools: Collection[str],
     ) -> None:
-        """`prompt` gives each message's role and blocks. Private tools' arguments and results are left out."""
+        """`prompt` gives each message's role and blocks. Any other tool's arguments and results are left out."""
 
         def message(role: str, blocks: Sequence[Block]) -> dict[str, Any]:
-            return {"role": role, "parts": [_part(block, private_tools) for block in blocks]}
+            return {"role": role, "parts": [_part(block, public_tools) for block in blocks]}
 
         output = {**message("assistant", reply), "finish_reason": _FINISH_REASONS.get(finish, finish)}
         self.set({"input.messages": dumps([message(*each) for each in prompt]), "output.messages": dumps([output])})
 
     def fail(self, code: str) -> None:
+        self.error_type = code
         if self._span:
             self._span.set_attribute("error.type", code)
             self._span.set_status(_api().trace.StatusCode.ERROR)
 
 
-def _part(block: Block, private_tools: Collection[str]) -> dict[str, Any]:
+def _part(block: Block, public_tools: Collection[str]) -> dict[str, Any]:
     if block["type"] == "text" or block["type"] == "reasoning":
         return {"type": block["type"], "content": block["text"]}
     if block["type"] == "file":
         modality = "image" if block["media_type"].startswith("image/") else "document"
         return {"type": "file", "modality": modality, "mime_type": block["media_type"], "file_id": block["id"]}
-    is_private = block["name"] in private_tools or block.get("private")
+    is_private = block["name"] not in public_tools or block.get("private")
     if block["type"] == "tool_result":
         return {"type": "tool_call_response", "id": block["id"], "response": None if is_private else block["text"]}
     arguments = None if is_private else _parsed(block["arguments"])
@@ -113,23 +126,33 @@ def span(
     operation: str, name: str, attributes: Mapping[str, Any], parent: Mapping[str, str] | None = None
 ) -> Iterator[Span]:
     """A `request.model` is given as "provider:name", and recorded as two attributes."""
-    if (tracer := _tracer()) is None:
-        yield Span()
-        return
+    if operation == "invoke_agent":
+        metrics.offer_health()
     if model := attributes.get("request.model"):
         attributes = {**attributes, **_model_attributes(model)}
+    began = time.monotonic()
+    with _started(operation, name, parent) as started:
+        current = Span(started)
+        current.set({"operation.name": operation, **attributes})
+        try:
+            yield current
+        except Exception as error:
+            current.fail(str(getattr(error, "code", type(error).__name__)))
+            raise
+        finally:
+            if operation == "chat":
+                metrics.record_model_call(time.monotonic() - began, current.attributes, current.error_type)
+
+
+def _started(operation: str, name: str, parent: Mapping[str, str] | None) -> Any:
+    if (tracer := _tracer()) is None:
+        return nullcontext()
     api = _api()
-    with tracer.start_as_current_span(
+    return tracer.start_as_current_span(
         f"{operation} {name}",
         context=api.propagate.extract(parent) if parent else None,
         kind=api.trace.SpanKind.CLIENT if operation == "chat" else api.trace.SpanKind.INTERNAL,
         # An exception's text may be content.
         record_exception=False,
         set_status_on_exception=False,
-    ) as started:
-        (current := Span(started)).set({"operation.name": operation, **attributes})
-        try:
-            yield current
-        except Exception as error:
-            current.fail(str(getattr(error, "code", type(error).__name__)))
-            raise
+    )

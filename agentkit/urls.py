@@ -1,6 +1,20 @@
 from django.urls import path
 
-from agentkit.api.views import approvals, boards, chat_clients, conversations, groups, memory, schema, turns, usage
+from agentkit.api.views import (
+    approvals,
+    boards,
+    chat_clients,
+    chat_histories,
+    conversations,
+    groups,
+    health,
+    memory,
+    people,
+    schema,
+    turns,
+    usage,
+    waits,
+)
 
 app_name = "agentkit"
 
@@ -10,6 +24,17 @@ urlpatterns = [
     path("conversations/<str:id>/", conversations.ConversationDetail.as_view(), name="conversation-detail"),
     path("conversations/<str:id>/messages/", conversations.Messages.as_view(), name="conversation-messages"),
     path("conversations/<str:id>/turns/", turns.ConversationTurns.as_view(), name="conversation-turns"),
+    path(
+        "conversations/<str:id>/background-calls/",
+        waits.BackgroundCalls.as_view(),
+        name="conversation-background-calls",
+    ),
+    path("conversations/<str:id>/events/", conversations.Events.as_view(), name="conversation-events"),
+    path("conversations/<str:id>/cancel/", conversations.Cancel.as_view(), name="conversation-cancel"),
+    path("conversations/<str:id>/take-over/", people.TakeOver.as_view(), name="conversation-take-over"),
+    path("conversations/<str:id>/reply/", people.Reply.as_view(), name="conversation-reply"),
+    path("conversations/<str:id>/hand-back/", people.HandBack.as_view(), name="conversation-hand-back"),
+    path("inbox/", people.Inbox.as_view(), name="inbox"),
     path("attachments/<str:id>/", conversations.AttachmentFile.as_view(), name="attachment-detail"),
     path("turns/", turns.Turns.as_view(), name="turn-list"),
     path("turns/<str:id>/", turns.TurnDetail.as_view(), name="turn-detail"),
@@ -23,7 +48,13 @@ urlpatterns = [
     path("tool-executions/<str:id>/", approvals.ToolExecutionDetail.as_view(), name="tool-execution-detail"),
     path("tool-executions/<str:id>/approve/", approvals.Approve.as_view(), name="tool-execution-approve"),
     path("tool-executions/<str:id>/deny/", approvals.Deny.as_view(), name="tool-execution-deny"),
+    path("tool-executions/<str:id>/resolve/", waits.Resolve.as_view(), name="tool-execution-resolve"),
+    path("tool-executions/<str:id>/cancel/", waits.CancelBackgroundCall.as_view(), name="tool-execution-cancel"),
+    path("tool-executions/<str:id>/check/", health.Check.as_view(), name="tool-execution-check"),
+    path("waits/", waits.Waits.as_view(), name="wait-list"),
     path("usage/", usage.Usage.as_view(), name="usage"),
+    path("usage/csv/", usage.UsageCSV.as_view(), name="usage-csv"),
+    path("health/", health.Health.as_view(), name="health"),
     path("memory-blocks/", memory.Blocks.as_view(), name="memory-block-list"),
     path("memory-blocks/<str:id>/", memory.BlockDetail.as_view(), name="memory-block-detail"),
     path("board-tasks/", boards.Tasks.as_view(), name="board-task-list"),
@@ -32,8 +63,11 @@ urlpatterns = [
     path("groups/", groups.Groups.as_view(), name="group-list"),
     path("groups/<str:id>/", groups.GroupDetail.as_view(), name="group-detail"),
     path("ag-ui/", chat_clients.AGUI.as_view(), name="ag-ui"),
+    path("ag-ui/<str:id>/messages/", chat_histories.AGUIHistory.as_view(), name="ag-ui-messages"),
     path("ai-sdk/", chat_clients.AISDK.as_view(), name="ai-sdk"),
+    path("ai-sdk/<str:id>/messages/", chat_histories.AISDKHistory.as_view(), name="ai-sdk-messages"),
     # With no final slash, as the SDK's client writes it.
     path("ai-sdk/<str:id>/stream", chat_clients.AISDKResume.as_view(), name="ai-sdk-resume"),
-    path("schema/", schema.Schema.as_view(), name="schema"),
 ]
+# It describes this very list, and so itself too.
+urlpatterns.append(path("schema/", schema.Schema.as_view(routes=urlpatterns), name="schema"))

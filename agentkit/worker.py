@@ -13,14 +13,14 @@ from typing import Any
 import celery
 from celery import bootsteps, signals
 from celery.concurrency import get_implementation
+from django.core import checks
 from django.db import Error, connections
 from django.utils.module_loading import import_string
 
 from agentkit.conf import settings
 from agentkit.engine.dispatch import TASK_NAME
 from agentkit.engine.sweep import Sweep
-from agentkit.models import db
-from agentkit.sql import pools
+from agentkit.sql import database, pools
 from agentkit.streaming.bus import publisher
 
 logger = logging.getLogger(__name__)
@@ -76,6 +76,14 @@ def _keep_pools_between_tasks() -> None:
         import_string("celery.fixups.django.DjangoWorkerFixup")._close_database = close_connections
 
 
+@signals.worker_ready.connect
+def _report_misconfiguration(**_: Any) -> None:
+    """Celery runs Django's checks, but shows nothing that they find. A misspelt setting would pass unseen."""
+    for message in checks.run_checks(tags=["agentkit"]):
+        if message.is_serious() and not message.is_silenced():
+            logger.error("%s", message)
+
+
 @signals.worker_shutting_down.connect
 def _on_shutting_down(**_: Any) -> None:
     _shared[_STOPPING] = 1
@@ -93,7 +101,7 @@ class _Listening(bootsteps.StartStopStep):
 
 @signals.before_task_publish.connect
 def _hold_hint_while_listening(sender: str, **_: Any) -> None:
-    """Or a stopping worker could receive the turn that it has handed back, and sit on it until its last task ends."""
+    """Or a stopping worker could receive the turn that it has unclaimed, and sit on it until its last task ends."""
     if sender == TASK_NAME and is_stopping():
         give_up_at = time.monotonic() + PATIENCE
         while time.monotonic() < min(_shared[_LISTENS_UNTIL], give_up_at):
@@ -134,18 +142,23 @@ class _Sweeper(threading.Thread):
         is_last = False
         while not is_last:
             # It looks once more as it leaves: where children are replaced often, none may outlive its first wait.
-            is_last = self.leaving.wait(random.uniform(0.5, 1) * min(settings.SWEEP_INTERVAL / 4, 1))
+            is_last = self.leaving.wait(random.uniform(0.5, 1) * _longest_nap())
             # Siblings share one schedule. If two see it at once, both sweep, which is safe.
             if not is_stopping() and time.monotonic() >= _shared[_NEXT_SWEEP]:
                 _sweep()
 
 
+def _longest_nap() -> float:
+    return min(settings.SWEEP_INTERVAL / 4, 1)
+
+
 def _sweep() -> None:
-    _shared[_NEXT_SWEEP] = time.monotonic() + settings.SWEEP_INTERVAL
+    # Early by a nap, so that no timer is late by more than the interval.
+    _shared[_NEXT_SWEEP] = time.monotonic() + settings.SWEEP_INTERVAL - _longest_nap()
     try:
         if _shared[_IN_OUTAGE]:
             # Every heartbeat is late now. Live workers get time to catch up, counted from the database's return.
-            db.connection().ensure_connection()
+            database.connection().ensure_connection()
             _shared[_NEXT_SWEEP] = time.monotonic() + 2 * settings.HEARTBEAT_INTERVAL
             _shared[_IN_OUTAGE] = 0
         else:

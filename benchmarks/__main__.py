@@ -5,13 +5,13 @@ import signal
 import sys
 import traceback
 
-from benchmarks import concurrency, growth, latency, reconnects, scale, startup, steps, streams
+from benchmarks import claims, concurrency, growth, latency, reconnects, scale, search, startup, steps, streams, waits
 from benchmarks.harness import report
 from benchmarks.harness.databases import server_version
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (steps, concurrency, streams, latency, scale, growth, startup, reconnects)
+    for module in (steps, concurrency, streams, latency, scale, search, waits, claims, growth, startup, reconnects)
 }
 
 

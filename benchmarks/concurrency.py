@@ -30,7 +30,8 @@ def run(options: Namespace) -> None:
 
 
 def _floor(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
-    script, cpu_before = Script(delay_ms=seconds * 1000), sum(worker.cpu_times()[:2])
+    script = Script(delay_ms=seconds * 1000)
+    cpu_before = sum(worker.cpu_times()[:2])
     sent_at = site.console.call("dispatch", "bare_turn", count, str(script), CALLS)
     answers = "SELECT count(*) FROM project_note WHERE text = %s"
     wait_until("the bare turns", lambda: site.database.value(answers, script.answer) == count * CALLS, pause=0.25)
@@ -42,7 +43,8 @@ def _floor(site: Deployment, worker: psutil.Process, count: int, seconds: int) -
 
 def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
     script = Script(steps=CALLS - 1, delay_ms=seconds * 1000)
-    connections, memory = [], []
+    connections = []
+    memory = []
 
     def sample() -> bool:
         connections.append(site.database.connections("worker"))
@@ -52,7 +54,8 @@ def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) ->
     cpu_before = sum(worker.cpu_times()[:2])
     sent = site.console.call("send", str(script), count)
     wait_until("the turns to end", sample, seconds=300, pause=0.25)
-    took, cpu = time.monotonic() - sent["at"], sum(worker.cpu_times()[:2]) - cpu_before
+    took = time.monotonic() - sent["at"]
+    cpu = sum(worker.cpu_times()[:2]) - cpu_before
     site.finish(sent["turns"], script)
     report.expect("model requests", len(site.model.call("requests", script.key)), count * CALLS)
     report.expect("the worker's connections were seen", max(connections) > 0, True)
@@ -69,7 +72,8 @@ def _hold(site: Deployment, count: int) -> None:
     script = Script(held=1)
     turns = site.console.call("send", str(script), count)["turns"]
     site.model.call("requests", script.key, count)
-    held, transactions = [], []
+    held = []
+    transactions = []
     for _ in range(9):
         time.sleep(0.2)
         transactions.append(site.database.open_transactions("worker"))

@@ -21,7 +21,8 @@ NewProcess = Callable[[], Child]
 
 
 def run(options: Namespace) -> None:
-    shrink, rounds = 10 if options.quick else 1, options.rounds or (1 if options.quick else 3)
+    shrink = 10 if options.quick else 1
+    rounds = options.rounds or (1 if options.quick else 3)
     with _project() as (database, new_process):
         with new_process() as process:
             process.call("install")

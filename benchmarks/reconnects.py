@@ -20,7 +20,8 @@ CONCURRENCY = {"prefork": 1, "threads": 4}
 
 def run(options: Namespace) -> None:
     tasks = 12 if options.quick else 60
-    rows, chosen = [], {}
+    rows = []
+    chosen = {}
     with Deployment() as site:
         for pool in CONCURRENCY:
             for name, (database, settings) in SET_UPS.items():

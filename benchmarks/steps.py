@@ -27,7 +27,8 @@ Start = Callable[..., AbstractContextManager[Contender]]
 
 
 def run(options: Namespace) -> None:
-    sizes, rounds = (10, 30) if options.quick else (10, 100), options.rounds or (2 if options.quick else 15)
+    sizes = (10, 30) if options.quick else (10, 100)
+    rounds = options.rounds or (2 if options.quick else 15)
     with Child("benchmarks.harness.model") as model:
         model_url = model.call("listen")
 

@@ -18,35 +18,48 @@ OPENED_AT_ONCE = 25
 
 
 def run(options: Namespace) -> None:
+    for watched in ("turn", "conversation"):
+        _hold_streams_of(watched, options)
+
+
+def _hold_streams_of(watched: str, options: Namespace) -> None:
     # Fifty seconds take in two rounds of keep-alives.
     count, seconds, deltas = (50, 4, 100) if options.quick else (1000, 50, 500)
-    print(f"  {count} streams, each of a different turn that waits for approval, for {seconds} s")
+    print(f"  {count} streams, each of a different {watched} that waits for approval, for {seconds} s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count + 500), hard))
     with Deployment() as site, site.web("uvicorn") as (server, client), ExitStack() as stack:
         report.expect("the first turn", site.console.call("run", "careful", str(Script(steps=1)))[0], "waiting")
         site.console.call("multiply", count)
         turns = [turn for (turn,) in site.database.rows("SELECT id FROM agentkit_turn")]
+        paths = [_path(site, watched, turn) for turn in turns]
         report.expect("turns", len(turns), count)
         streams: list[socket.socket] = []
         for first in range(0, count, OPENED_AT_ONCE):
-            opened = [stack.enter_context(_open(client, turn)) for turn in turns[first : first + OPENED_AT_ONCE]]
+            opened = [stack.enter_context(_open(client, path)) for path in paths[first : first + OPENED_AT_ONCE]]
             for stream in opened:
                 _read_until(stream, b"event: approval")
             streams += opened
 
         _idle(site, psutil.Process(server.process.pid), seconds)
         with site.worker("threads", 2):
-            _deltas(site, client, deltas)
+            _deltas(site, client, watched, deltas)
         report.expect("streams still open", sum(map(_is_open, streams)), count)
         client.post(f"/api/turns/{turns[0]}/cancel/").raise_for_status()
         _read_until(streams[0], b"event: done")
 
 
-def _open(client: httpx.Client, turn: str) -> socket.socket:
+def _path(site: Deployment, watched: str, turn: str) -> str:
+    if watched == "turn":
+        return f"/api/turns/{turn}/events/"
+    ((conversation,),) = site.database.rows(f"SELECT conversation_id FROM agentkit_turn WHERE id = '{turn}'")
+    return f"/api/conversations/{conversation}/events/"
+
+
+def _open(client: httpx.Client, path: str) -> socket.socket:
     stream = socket.create_connection((client.base_url.host, client.base_url.port or 80), timeout=60)
     headers = f"Host: 127.0.0.1\r\nAuthorization: {client.headers['Authorization']}\r\n"
-    stream.sendall(f"GET /api/turns/{turn}/events/ HTTP/1.1\r\n{headers}\r\n".encode())
+    stream.sendall(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode())
     return stream
 
 
@@ -72,8 +85,10 @@ def _is_open(stream: socket.socket) -> bool:
 
 def _idle(site: Deployment, server: psutil.Process, seconds: int) -> None:
     time.sleep(1)  # for the last subscriptions
-    connections, threads = [], []
-    began, cpu_before = time.monotonic(), sum(server.cpu_times()[:2])
+    connections = []
+    threads = []
+    began = time.monotonic()
+    cpu_before = sum(server.cpu_times()[:2])
     while time.monotonic() - began < seconds:
         connections.append(site.database.connections("web"))
         threads.append(server.num_threads())
@@ -86,12 +101,15 @@ def _idle(site: Deployment, server: psutil.Process, seconds: int) -> None:
     report.figure("resident memory", server.memory_info().rss / 1e6, "MB")
 
 
-def _deltas(site: Deployment, client: httpx.Client, count: int) -> None:
+def _deltas(site: Deployment, client: httpx.Client, watched: str, count: int) -> None:
     script = Script(held=1, deltas=count)
     (turn,) = site.console.call("send", str(script), 1)["turns"]
     site.model.call("requests", script.key, 1)
-    delays, text, event, outcome = [], "", "", {}
-    with client.stream("GET", f"/api/turns/{turn}/events/") as response:
+    delays = []
+    text = ""
+    event = ""
+    outcome = {}
+    with client.stream("GET", _path(site, watched, turn)) as response:
         for line in response.raise_for_status().iter_lines():
             now = time.monotonic()
             name, _, value = line.partition(": ")
@@ -104,6 +122,7 @@ def _deltas(site: Deployment, client: httpx.Client, count: int) -> None:
                 delays += [1000 * (now - float(sent_at)) for sent_at in piece.split(";")[:-1]]
             elif name == "data" and event == "done":
                 outcome = json.loads(value)
+                break
     report.expect("deltas", len(delays), count)
     report.expect("the streamed text", text, outcome.get("output_text"))
     for rank in (50, 99):

@@ -16,6 +16,8 @@ STATIC_URL = "static/"
 MEDIA_ROOT = BASE_DIR / "media"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "chat"
+EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
+SHOP_ADDRESS = os.environ.get("SHOP_ADDRESS", "http://127.0.0.1:8000")  # for the carrier, and for links in emails
 LOGGING = {"version": 1, "disable_existing_loggers": False, "loggers": {"django.server": {"level": "ERROR"}}}
 
 INSTALLED_APPS = [
@@ -86,6 +88,7 @@ AGENTKIT: dict[str, Any] = {
     "DEFAULT_MODEL": "stand-in:rules",
     "PROVIDERS": {"stand-in": {"PROTOCOL": "example_project.shop.stand_in.StandIn"}},
     "PRICES": {"stand-in:rules": {"input": "0", "output": "0"}},
+    "SWEEP_INTERVAL": 2,  # so that a reminder comes on time
     "REDIS_URL": os.environ.get("REDIS_URL"),
 }
 if model := os.environ.get("AGENTKIT_MODEL", "").strip():

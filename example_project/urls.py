@@ -5,11 +5,15 @@ from django.contrib.staticfiles.urls import staticfiles_urlpatterns
 from django.urls import include, path
 from django.views.generic import TemplateView
 
+from example_project.shop.views import carrier_webhook
+
 urlpatterns = [
     path("", login_required(TemplateView.as_view(template_name="shop/chat.html")), name="chat"),
     path("login/", LoginView.as_view(template_name="shop/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
+    path("carrier/webhook/", carrier_webhook, name="carrier-webhook"),
     path("admin/", admin.site.urls),
-    path("api/", include("agentkit.urls")),
+    path("chat/", include("agentkit.chat_urls")),  # all that the chat page needs
+    path("api/", include("agentkit.urls")),  # for `make demo`, and for trying the REST API
     *staticfiles_urlpatterns(),
 ]

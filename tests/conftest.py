@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 
@@ -10,8 +11,10 @@ from rest_framework.test import APIClient
 
 import agentkit
 from agentkit.definitions import registry
+from agentkit.definitions.listeners import listeners
 from agentkit.models import Turn
 from agentkit.tasks import advance_turn
+from tests.project import hooks
 from tests.project.desk.models import Person
 from tests.support import helpers
 from tests.support.helpers import empty_tables, in_thread
@@ -34,6 +37,7 @@ def pytest_collection_modifyitems(items):
 def django_db_setup(django_test_environment, django_db_blocker):
     with django_db_blocker.unblock():
         old = setup_databases(0, interactive=False, serialized_aliases=())
+        gc.freeze()  # so that each collection doesn't go through every module and test again
         yield
         helpers.eventually(lambda: not [t for t in threading.enumerate() if t.name.startswith("agentkit-")])
         connections.close_all()
@@ -80,10 +84,25 @@ def agent(monkeypatch):
 
     def agent(*tools, name="bot", **options):
         registry.agents.pop(name, None)
-        return agentkit.register(agentkit.Agent(name=name, tools=tools, **{"access": "authenticated", **options}))
+        return agentkit.register(agentkit.Agent(name=name, **{"tools": tools, "access": "authenticated", **options}))
 
     agent()
     return agent
+
+
+@pytest.fixture(autouse=True)
+def _listeners_last_for_one_test():
+    before = list(listeners)
+    yield
+    listeners[:] = before
+
+
+@pytest.fixture
+def tenants(configure, monkeypatch):
+    """What TENANT_SETTINGS gives, by tenant."""
+    monkeypatch.setattr(hooks, "own_settings", {})
+    configure(TENANT_SETTINGS="tests.project.hooks.settings_for")
+    return hooks.own_settings
 
 
 def person(name, *permissions, **fields):
@@ -95,6 +114,11 @@ def person(name, *permissions, **fields):
 @pytest.fixture
 def owner():
     return person("owner")
+
+
+@pytest.fixture
+def clerk():
+    return person("clerk", "take_over_conversation")
 
 
 @pytest.fixture

@@ -19,7 +19,8 @@ from tests.support.provider import Raw, Reply, call
 
 @pytest.fixture
 def spans(monkeypatch):
-    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider = TracerProvider()
+    exporter = InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
     return exporter.get_finished_spans
@@ -41,7 +42,8 @@ def test_spans_join_the_requests_trace_and_hold_no_content_by_default(
     assert [span.parent.span_id for span in (asked, read, turn)] == [turn.context.span_id] * 2 + [
         request.context.span_id
     ]
-    assert (asked.attributes["gen_ai.usage.input_tokens"], turn.attributes["gen_ai.conversation.id"]) == (10, chat.pk)
+    assert asked.attributes["gen_ai.usage.input_tokens"] == 10
+    assert turn.attributes["gen_ai.conversation.id"] == chat.pk
     assert refused.attributes["error.type"] == turn.attributes["error.type"] == "authentication_failed"
     assert ("CONTENT" in "".join(span.to_json() for span in spans())) == with_content
 
@@ -116,9 +118,32 @@ def test_the_terminal_chat_streams_shows_tools_and_asks_for_approvals(model, own
         "Sorry.",
     ]
     assert 'Approve {"note":"one","seconds":0,"gate":"","die":false}? [y/N] ' in questions
-    assert (Effect.objects.get().note, queued()) == ("one", [])
+    assert Effect.objects.get().note == "one"
+    assert queued() == []
     with pytest.raises(CommandError, match="Did you mean 'worker'"):
         call_command("chat_with_agent", "wroker")
+
+
+def test_the_terminal_asks_questions_and_runs_background_calls(agent, model, owner, monkeypatch):
+    rule = agentkit.Approval(summary=lambda: "Pay it?")
+    pay = agentkit.tool(lambda: "Paid.", name="pay", background=True, approval=rule)
+    agent(pay, agentkit.tool(lambda: agentkit.Wait(60, int, "owner", "How many?"), name="count"))
+    typed = ["Go.", "y", "many", "3"]
+
+    def type_next(question):
+        if not typed:
+            raise EOFError
+        return typed.pop(0)
+
+    monkeypatch.setattr("builtins.input", type_next)
+    model.will([call("count"), call("pay")], "Asked.", "It went through.")
+    call_command("chat_with_agent", "bot", "--user", "owner", stdout=(out := StringIO()))
+    assert "valid integer" in out.getvalue()
+    assert "  <- 3" in out.getvalue()
+    assert out.getvalue().splitlines()[-2:] == ["Asked.", "It went through."]
+    assert "  Pay it?" in out.getvalue()
+    assert "Paid." in model.prompts[-1].texts("user")[-1]
+    assert queued() == []
 
 
 def test_messages_for_owners_are_translatable(api, chat, model, monkeypatch):
@@ -129,3 +154,24 @@ def test_messages_for_owners_are_translatable(api, chat, model, monkeypatch):
     model.will(*[Reply([])] * 3)  # the first try and both retries
     assert agentkit.run(chat, "again").error["message"] == "tHE MODEL'S REPLY WAS EMPTY."
     assert api.post(f"/api/turns/{turn.pk}/retry/").json()["detail"].startswith("oNLY THE CONVERSATION")
+
+
+@pytest.mark.parametrize("tool_calling", ["native", "json"])
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_private_tools_earlier_call_stays_out_of_spans(spans, agent, model, chat, configure, tool_calling, is_kept):
+    configure(TRACE_CONTENT=True)
+
+    def risk(note: str) -> str:
+        return "SECRET score"
+
+    chosen = [tool(risk, private=True, effect="read")]
+    agent(tools=lambda ctx: chosen, tool_calling=tool_calling)
+    if tool_calling == "json":
+        model.will('{"tool": "risk", "arguments": {"note": "SECRET"}}', *['{"final": "Done."}'] * 2)
+    else:
+        model.will(call("risk", note="SECRET"))
+    assert agentkit.run(chat, "hi").tool_executions.get().result == "SECRET score"
+    if not is_kept:
+        chosen.pop()
+    assert agentkit.run(chat, "again").status == "completed"
+    assert "SECRET" not in "".join(span.to_json() for span in spans())

@@ -15,15 +15,17 @@ from tests.project import celery_app
 PUBLIC = {
     "agentkit": """Agent Approval Budget Skill ToolContext ToolError register tool start send wait_for run add_message
         cancel retry approve deny export watch astart asend await_for arun aadd_message acancel aretry aapprove adeny
-        aexport awatch""",
+        aexport awatch take_over reply hand_back atake_over areply ahand_back
+        Wait resolve aresolve listen redeliver aredeliver may_decide amay_decide
+        health ahealth mark_checked amark_checked""",
     "agentkit.models": """Conversation Turn Message ToolExecution ModelCall Attachment Snapshot SpendingCounter
-        MemoryBlock Board BoardTask AgentGroup GroupState Decision""",
+        MemoryBlock Board BoardTask AgentGroup GroupState Decision Delivery""",
     "agentkit.providers": "InProcess PromptMessage Protocol Provider Reply Request Usage",
-    "agentkit.toolkits": "Block BoardState BoardTools Memory MemoryTools Task TaskBoard Toolkit",
+    "agentkit.toolkits": "Block BoardState BoardTools HandOff Memory MemoryTools Task TaskBoard Toolkit",
     "agentkit.reasoning": "Planning Reflection compress_history loop plan reflect route run_tool step",
     "agentkit.groups": "Finish Manager Meeting Speak Speech create register_manager update",
     "agentkit.testing": """Prompt ScriptedModel approve_as assert_called assert_completed assert_not_called call crash
-        deny_as describe forbid_real_models recover run_queued""",
+        deny_as describe fast_forward forbid_real_models recover run_queued""",
 }
 
 
@@ -37,9 +39,10 @@ def test_the_exported_names_are_these_and_none_is_also_a_submodule(name):
 
 def test_task_names_and_the_url_namespace_are_fixed():
     assert {"agentkit.advance_turn", "agentkit.sweep_stale_turns", "agentkit.reasoning.plan"} <= set(celery_app.tasks)
-    assert (urls.app_name, reverse("agentkit:turn-detail", args=["x"])) == (agentkit.__name__, "/api/turns/x/")
+    assert urls.app_name == agentkit.__name__
+    assert reverse("agentkit:turn-detail", args=["x"]) == "/api/turns/x/"
 
 
 def test_definitions_can_be_imported_before_django_is_set_up():
-    code = "from agentkit import Agent, Approval, Budget, Skill, ToolContext, ToolError, register, tool"
+    code = "from agentkit import Agent, Approval, Budget, Skill, ToolContext, ToolError, Wait, listen, register, tool"
     assert subprocess.run([sys.executable, "-c", code], env={}, check=False).returncode == 0

@@ -3,13 +3,14 @@
 import unittest
 
 import pytest
+from asgiref.sync import async_to_sync
 
 import agentkit
 from agentkit import testing, tool
 from agentkit.exceptions import ModelError
 from agentkit.testing import ScriptedModel, call
 from tests.project.desk.models import Effect
-from tests.support.helpers import queued, statuses
+from tests.support.helpers import in_thread, queued, statuses
 
 
 def test_a_script_needs_no_key_broker_or_network_and_records_its_prompts(agent, model):
@@ -17,8 +18,11 @@ def test_a_script_needs_no_key_broker_or_network_and_records_its_prompts(agent, 
     with ScriptedModel(ModelError("busy", transient=True, retry_after=600), {"n": 1}) as script:
         turn = agentkit.send(agentkit.start("bot"), "hi")
         testing.run_queued()
-    assert (testing.assert_completed(turn).output_data, model.prompts, queued()) == ({"n": 1}, [], [])
-    assert (script.prompts[1].model, script.prompts[1].messages) == ("openai:gpt-5-mini", [("user", "hi")])
+    assert testing.assert_completed(turn).output_data == {"n": 1}
+    assert model.prompts == []
+    assert queued() == []
+    assert script.prompts[1].model == "openai:gpt-5-mini"
+    assert script.prompts[1].messages == [("user", "hi")]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +35,8 @@ def test_crashing_at_a_step_and_recovering(effect, status, effects):
         testing.crash(at_step=2)
         assert statuses(turn) == ["completed", "running"]
         testing.recover()
-    assert (statuses(testing.assert_completed(turn)), Effect.objects.count()) == (["completed", status], effects)
+    assert statuses(testing.assert_completed(turn)) == ["completed", status]
+    assert Effect.objects.count() == effects
 
 
 def test_failed_assertions_show_what_happened_instead(agent):
@@ -67,14 +72,41 @@ def test_forbidding_real_models_covers_a_test_cases_set_up_and_the_broker(model)
         refused.append(caught)
 
     class Case(unittest.TestCase):
-        setUpClass, setUp, test_it = classmethod(attempt), attempt, attempt
+        setUpClass = classmethod(attempt)
+        setUp = attempt
+        test_it = attempt
 
     assert (
         unittest.TestSuite([testing.forbid_real_models()(Case)("test_it")]).run(unittest.TestResult()).wasSuccessful()
     )
     testing.forbid_real_models()(attempt)()
-    assert (len(refused), model.prompts, queued()) == (4, [], [])
+    assert len(refused) == 4
+    assert model.prompts == []
+    assert queued() == []
     assert agentkit.run("bot", "hi").status == "completed"
+
+
+def test_forbidding_real_models_covers_async_tests_and_the_methods_of_a_plain_class(model):
+    @testing.forbid_real_models()
+    async def async_test():
+        await agentkit.arun("bot", "hi")
+
+    @testing.forbid_real_models()
+    class Tests:
+        def test_it(self):
+            agentkit.run("bot", "hi")
+
+    for test in (async_to_sync(async_test), Tests().test_it):
+        with pytest.raises(BaseException, match="tried to call a real model"):
+            test()
+    assert model.prompts == []
+
+
+def test_the_innermost_script_answers_on_every_thread_and_the_outer_one_goes_on_after_it():
+    with ScriptedModel("Outer."):
+        with ScriptedModel("Inner."):
+            assert in_thread(lambda: agentkit.run("bot", "hi")).result(30).output_text == "Inner."
+        assert agentkit.run("bot", "hi").output_text == "Outer."
 
 
 def test_assertions_name_other_arguments_and_a_misspelt_tool():

@@ -1,56 +1,95 @@
-from collections.abc import Callable
 from typing import Any
 
 from celery import current_app
 from django.contrib import admin, messages
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.admin import waterfall
+from agentkit.admin import display, filters, moving, retrying, waterfall
 from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
+from agentkit.admin.search import Search
+from agentkit.admin.usage_sums import COUNTED_TURNS
 from agentkit.conf import settings
 from agentkit.engine.verbs import control
-from agentkit.exceptions import Conflict
 from agentkit.models import Turn
+from agentkit.models.tenant_limit import TenantLimit
+
+# With more turns than this, their tool calls are not listed before a retry on another model.
+MOST_EXPLAINED = 50
+
+
+class KindFilter(admin.SimpleListFilter):
+    title = _("kind")
+    parameter_name = "kind"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("top", _("Without children"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.filter(COUNTED_TURNS) if self.value() == "top" else queryset
 
 
 @admin.register(Turn)
 class TurnAdmin(AttemptAdmin):
     change_form_template = "admin/agentkit/turn.html"
-    list_display = ["id", "status_badge", "note", "agent_name", "excerpt", "cost", "its_conversation", "created_at"]
-    list_filter = ["status", agent_filter("agent_name"), "created_at"]
-    search_fields = ["id", "conversation"]
-    actions = ["cancel", "retry"]
+    list_display = ["who", "said", "state", "its_cost", "created_at"]
+    list_display_links = ["said"]
+    list_select_related = ["conversation__owner"]
+    list_filter = [
+        *("status", filters.tenant_filter("conversation__tenant"), filters.UnderWayFilter, filters.ErrorFilter),
+        *(filters.ProviderFilter, filters.EndedFilter, KindFilter, agent_filter("agent_name"), "created_at"),
+    ]
+    search_fields = ["id", "conversation", "parent_turn", "root_turn", "parent_tool_execution"]
+    search = Search(user="conversation__owner", said_in="turn_id")
+    search_help_text = _("A username, words that were said, or both in that order. Or an id.")
+    actions = ["cancel", "retry", "retry_on_model"]
     fields = [
-        *("id", "conversation", "sequence", "agent_name", "model", "status_badge", "input", "output_text"),
+        *("id", "conversation", "sequence", "agent_name", "model", "status_badge", "input", "internal", "output_text"),
         *("its_output_data", "its_error", "its_error_detail", "its_usage", "cost", "its_options", "recoveries"),
-        *("parent_turn", "root_turn", "absorbed_by"),
-        *("created_at", "started_at", "heartbeat_at", "wake_at", "completed_at"),
+        *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by"),
+        *("created_at", "started_at", "heartbeat_at", "wake_at", "outage_since", "completed_at"),
     ]
 
     its_output_data = preformatted("output_data", _("output data"))
     its_usage = preformatted("usage", _("usage"))
     its_options = preformatted("options", _("options"))
 
-    @admin.display(description=_("input"))
-    def excerpt(self, turn: Turn) -> str:
-        return turn.input[:60]
+    @admin.display(description=_("owner"))
+    def who(self, turn: Turn) -> str:
+        return display.who(turn.conversation.owner, turn.conversation.tenant)
+
+    @admin.display(description=_("what was said"))
+    def said(self, turn: Turn) -> str:
+        answer = display.excerpt(turn.output_text)
+        agent = display.agent(turn.agent_name)
+        return display.with_note(_heading(turn), f"{agent}: {answer}" if answer else agent)
+
+    @admin.display(description=_("status"))
+    def state(self, turn: Turn) -> str:
+        return display.with_note(self.status_badge(turn), self.note(turn))
+
+    @admin.display(description=_("cost"))
+    def its_cost(self, turn: Turn) -> str:
+        return display.NOTHING if turn.cost is None else display.dollars(turn.cost)
 
     @admin.display(description=_("note"))
     def note(self, turn: Turn) -> str:
         if turn.status == Turn.Status.PENDING and not turn.started_at:
             return gettext("never claimed by a worker") if turn.active else gettext("queued")
-        return str(turn.error["code"]) if turn.error else ""
+        if turn.status == Turn.Status.WAITING and turn.wake_at and turn.outage_since:
+            return gettext("for a provider")
+        return display.cause(turn.error)
 
     def details(self, request: HttpRequest, row: Turn) -> dict[str, Any]:
-        can_retry = row.has_ended and row.status != Turn.Status.COMPLETED
         return {
+            "subtitle": _heading(row),
             "bars": waterfall.bars_of(row),
-            "totals": row.totals(),
+            "totals": display.totals(row.totals()),
             "unclaimed": _why_unclaimed(row),
             "can_cancel": not row.has_ended and self.has_cancel_permission(request),
-            "can_retry": can_retry and self.has_retry_permission(request),
+            "can_retry": retrying.is_retriable(row) and self.has_retry_permission(request),
         }
 
     def has_cancel_permission(self, request: HttpRequest) -> bool:
@@ -61,25 +100,65 @@ class TurnAdmin(AttemptAdmin):
 
     @admin.action(description=_("Cancel selected turns"), permissions=["cancel"])
     def cancel(self, request: HttpRequest, turns: Any) -> None:
-        if count := self._apply(request, turns, control.cancel, "Cancelled."):
+        if count := self.apply_to_each(request, turns, control.cancel, "Cancelled."):
             self.message_user(request, ngettext("Cancelled %d turn.", "Cancelled %d turns.", count) % count)
 
     @admin.action(description=_("Retry selected turns"), permissions=["retry"])
-    def retry(self, request: HttpRequest, turns: Any) -> None:
-        if count := self._apply(request, turns, control.retry, "Retried."):
+    def retry(self, request: HttpRequest, turns: Any) -> HttpResponse | None:
+        if "confirmed" not in request.POST and (calls := retrying.calls_left_as_they_are(turns)):
+            context = self.page_context(request) | {
+                "title": gettext("Before you retry"),
+                "turns": turns,
+                "calls": calls,
+            }
+            return TemplateResponse(request, "admin/agentkit/retry.html", context)
+        if count := self.apply_to_each(request, turns, control.retry, "Retried."):
             self.message_user(request, ngettext("Retried %d turn.", "Retried %d turns.", count) % count)
+        return None
 
-    def _apply(self, request: HttpRequest, turns: Any, verb: Callable[[Turn], Turn], record: str) -> int:
-        count = 0
-        for turn in turns:
-            try:
-                verb(turn)
-            except (Conflict, Turn.DoesNotExist) as error:
-                self.message_user(request, f"{turn.pk}: {error}", messages.WARNING)
-            else:
-                self.log_change(request, turn, record)
-                count += 1
-        return count
+    @admin.action(description=_("Retry selected turns on another model"), permissions=["retry"])
+    def retry_on_model(self, request: HttpRequest, turns: Any) -> HttpResponse | None:
+        form = moving.ModelChoiceForm(request.POST if "model" in request.POST else None)
+        progress = self._retry_batch(request, turns, **form.cleaned_data) if form.is_valid() else None
+        rest = progress.rest_of(turns) if progress else moving.retriable(turns)
+        if not (left := rest.count()):
+            self._report(request, progress or moving.Progress())
+            return None
+        context = self.page_context(request) | {
+            "title": gettext("Retry on another model"),
+            "form": form,
+            "progress": progress,
+            "left": left,
+            "calls": not progress and left <= MOST_EXPLAINED and retrying.calls_left_as_they_are(rest),
+            # As they were posted: "select all" stands for the list's filters, which are in the address.
+            "selected": request.POST.getlist("_selected_action"),
+            "select_across": request.POST.get("select_across", "0"),
+        }
+        return TemplateResponse(request, "admin/agentkit/retry_on_model.html", context)
+
+    def _retry_batch(
+        self, request: HttpRequest, turns: Any, model: str, progress: moving.Progress, **_others: Any
+    ) -> moving.Progress:
+        progress.retry_batch(turns, model, lambda turn: self.log_change(request, turn, f"Retried on {model}."))
+        return progress
+
+    def _report(self, request: HttpRequest, progress: moving.Progress) -> None:
+        if count := progress.retried:
+            self.message_user(request, ngettext("Retried %d turn.", "Retried %d turns.", count) % count)
+        elif not progress.refusals:
+            message = gettext("None of these turns has failed, gone stale or been cancelled, child turns aside.")
+            self.message_user(request, message, messages.WARNING)
+        for reason, count in progress.refusals.items():
+            skipped = ngettext("%d turn was not retried.", "%d turns were not retried.", count) % count
+            self.message_user(request, f"{skipped} {reason}", messages.WARNING)
+
+
+def _heading(turn: Turn) -> str:
+    if turn.is_side_turn:
+        return gettext("A background call")
+    if turn.engine_options.outcome_of:
+        return gettext("The outcome of a background call")
+    return display.excerpt(turn.input) or gettext("No words")
 
 
 def _why_unclaimed(turn: Turn) -> str:
@@ -87,6 +166,8 @@ def _why_unclaimed(turn: Turn) -> str:
         return ""
     if turn.context_message_sequence is None:
         return gettext("This turn is queued behind an earlier one in its conversation.")
+    if turn.conversation.tenant in TenantLimit.objects.reached():
+        return gettext("This turn waits because its tenant is running as many turns as it may (MAX_RUNNING_TURNS).")
     if not (current_app.conf.broker_url or current_app.conf.broker_write_url):
         return gettext("No worker has ever claimed this turn. Celery has no broker: set CELERY_BROKER_URL.")
     return gettext(

@@ -9,6 +9,7 @@ from itertools import pairwise
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from agentkit.admin import display
 from agentkit.models import Turn
 
 
@@ -30,6 +31,15 @@ class Bar:
     def seconds(self) -> float:
         return max((self.end - self.start).total_seconds(), 0)
 
+    @property
+    def dollars(self) -> str:
+        return "" if self.cost is None else display.dollars(self.cost)
+
+    @property
+    def permission(self) -> str:
+        """What its own page needs."""
+        return f"agentkit.view_{self.kind}"
+
 
 def bars_of(turn: Turn) -> list[Bar]:
     now = turn.completed_at or timezone.now()
@@ -44,16 +54,22 @@ def bars_of(turn: Turn) -> list[Bar]:
 
 
 def _work(turn: Turn, now: datetime) -> Iterator[Bar]:
-    for call in turn.model_calls.all():
-        tokens = None if call.input_tokens is None else call.input_tokens + (call.output_tokens or 0)
-        label, end = f"{call.provider}:{call.model}", call.completed_at or now
-        yield Bar("modelcall", label, call.created_at, end, call.pk, call.status, tokens, call.cost)
+    for model_call in turn.model_calls.all():
+        tokens = None if model_call.input_tokens is None else model_call.input_tokens + (model_call.output_tokens or 0)
+        label = f"{model_call.provider}:{model_call.model}"
+        end = model_call.completed_at or now
+        yield Bar(
+            "modelcall", label, model_call.created_at, end, model_call.pk, model_call.status, tokens, model_call.cost
+        )
     for execution in turn.tool_executions.defer("result"):
         start = execution.started_at or execution.completed_at or execution.created_at
         end = execution.completed_at or now
+        if execution.background:  # it may go on for days, which would squeeze the turn itself out of sight
+            start = end = execution.created_at
         yield Bar("toolexecution", execution.tool_name, start, end, execution.pk, execution.status)
     for child in turn.children.all():
-        tokens, end = child.usage["input_tokens"] + child.usage["output_tokens"], child.completed_at or now
+        tokens = child.usage["input_tokens"] + child.usage["output_tokens"]
+        end = child.completed_at or now
         yield Bar("turn", child.agent_name, child.created_at, end, child.pk, child.status, tokens, child.cost)
 
 
@@ -62,7 +78,9 @@ def _waits(turn: Turn, now: datetime) -> Iterator[Bar]:
         "queued": _("behind another turn"),
         "approval": _("waiting for approval"),
         "children": _("waiting for child turns"),
+        "wait": _("waiting for an answer or a timer"),
         "retry": _("waiting to ask again"),
+        "outage": _("waiting for a provider to come back"),
         "recovered": _("recovered from a lost worker"),
         "unknown_agent": _("waiting for a deploy"),
         "unknown_tool": _("waiting for a deploy"),

@@ -12,9 +12,11 @@ from rest_framework.exceptions import NotFound
 from agentkit import identity
 from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent
-from agentkit.engine.verbs import inputs
+from agentkit.engine.verbs import inputs, people
+from agentkit.engine.verbs.answers import may_answer
 from agentkit.engine.verbs.approvals import may_decide
 from agentkit.exceptions import InvalidInput, UnknownAgent, shorten
+from agentkit.ids import GROUP_PREFIX
 from agentkit.models import AgentGroup, BoardTask, Conversation, MemoryBlock, ToolExecution, Turn
 from agentkit.models.conversation import ConversationQuerySet
 from agentkit.models.turn import TurnQuerySet
@@ -70,7 +72,7 @@ class Access:
 
     def _reachable(self, via: str = "") -> Q:
         def allows(at: str) -> Q:
-            of_deleted_group = Q(**{f"{at}agent_name__startswith": "grp_", f"{at}group": None})
+            of_deleted_group = Q(**{f"{at}agent_name__startswith": GROUP_PREFIX, f"{at}group": None})
             return Q(**{f"{at}agent_name__in": self._names}) | of_deleted_group
 
         # A child is reached through the conversation at its top, whatever its own agent's access.
@@ -79,6 +81,24 @@ class Access:
 
     def conversations(self) -> ConversationQuerySet:
         return Conversation.objects.filter(self._reachable())
+
+    @cached_property
+    def may_take_over(self) -> bool:
+        return identity.has_permission(self.user, people.PERMISSION, self.tenant)
+
+    def readable(self, pk: str) -> Conversation:
+        """The user's own or, for staff who may take over, any that is at the top in this tenant."""
+        if own := self.conversations().filter(pk=pk).first():
+            return own
+        if not self.may_take_over:
+            raise Conversation.DoesNotExist
+        return Conversation.objects.top_level().get(pk=pk, tenant=self.tenant, internal=False)
+
+    def readable_at_top(self, pk: str) -> Conversation:
+        conversation = self.readable(pk)
+        if conversation.parent_id:
+            raise Conversation.DoesNotExist
+        return conversation
 
     def turns(self) -> TurnQuerySet:
         return Turn.objects.filter(self._reachable("conversation__"))
@@ -95,12 +115,16 @@ class Access:
         return BoardTask.objects.filter(reachable, board__owner=self.user, board__tenant=self.tenant)
 
     def execution(self, pk: str) -> ToolExecution:
-        """An approver reaches the execution that needs them, and nothing around it."""
+        """Whoever is asked to decide or to answer reaches the execution that needs them, and nothing around it."""
         rows = ToolExecution.objects.select_related("turn__conversation__owner")
-        if execution := rows.filter(pk=pk, turn__conversation__tenant=self.tenant).first():
-            is_addressed = execution.approval_permission or execution.decided_at or execution.is_awaiting_approval
-            if (is_addressed and may_decide(self.user, execution)) or self.turns().filter(
-                pk=execution.turn_id
-            ).exists():
-                return execution
+        execution = rows.filter(pk=pk, turn__conversation__tenant=self.tenant).first()
+        is_asked = execution and (may_decide(self.user, execution) or may_answer(self.user, execution))
+        if execution and (is_asked or self.controls(execution)):
+            return execution
         raise NotFound
+
+    def controls(self, execution: ToolExecution) -> bool:
+        """The owner and staff may cancel a background call, even one that a group member made out of sight."""
+        if execution.background:
+            return self.conversations().filter(pk=execution.turn.conversation.top_id).exists() or self.may_take_over
+        return self.turns().filter(pk=execution.turn_id).exists()

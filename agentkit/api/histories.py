@@ -36,7 +36,8 @@ class History(dict[str, Any]):
         self.earlier: list[dict[str, Any]] | None = None  # the other messages, if they are wanted and small enough
 
     def load(self) -> None:
-        stream, self._unread = self._unread, None
+        stream = self._unread
+        self._unread = None
         if stream is None:
             return
         with SpooledTemporaryFile(outline.PIECE) as file:

@@ -13,12 +13,16 @@ from django.db import connections
 from django.http import StreamingHttpResponse
 from django.utils.translation import gettext
 
+from agentkit.api import requests
 from agentkit.conf import settings
-from agentkit.exceptions import LimitExceeded
-from agentkit.models import db
+from agentkit.exceptions import InvalidInput, LimitExceeded
+from agentkit.models import Conversation
+from agentkit.sql import database
 from agentkit.streaming import watching
+from agentkit.streaming.conversation_events import ConversationReader
 from agentkit.streaming.encoders.base import Encoder
-from agentkit.streaming.events import Cursor
+from agentkit.streaming.events import Cursor, TurnReader
+from agentkit.streaming.state import WatchedTurn
 
 # A WSGI server learns that a client has gone only by writing to it. Under ASGI this just keeps proxies patient.
 WSGI_KEEPALIVE = 2
@@ -62,8 +66,26 @@ class _EventStream(StreamingHttpResponse):
 
 
 def event_stream(request: Any, turn_id: str, encoder: Encoder, cursor: Cursor | None = None) -> StreamingHttpResponse:
+    return _respond(request, TurnReader(turn_id, cursor or Cursor()), encoder)
+
+
+def conversation_stream(
+    request: Any, conversation: Conversation, encoder: Encoder | None = None
+) -> StreamingHttpResponse:
+    """The request's query says from where, and for how long."""
+    query = requests.ConversationEventsQuery(data=request.GET)
+    if not query.is_valid():
+        field, problems = next(iter(query.errors.items()))
+        raise InvalidInput(str(problems[0]), field=field)
+    options = dict(query.validated_data)
+    in_query = options.pop("last_event_id", None)
+    reader = ConversationReader(conversation, after=request.headers.get("Last-Event-ID") or in_query, **options)
+    return _respond(request, reader, encoder or Encoder())
+
+
+def _respond(request: Any, reader: watching.Reader, encoder: Encoder) -> StreamingHttpResponse:
     place = Place(request.user)
-    content = (_astream if is_asgi(request) else _stream)(place, turn_id, encoder, cursor or Cursor())
+    content = (_astream if is_asgi(request) else _stream)(place, reader, encoder)
     headers = {
         "Cache-Control": "no-cache, no-transform",
         "Content-Encoding": "identity",  # or GZipMiddleware would hold the events back
@@ -75,9 +97,9 @@ def event_stream(request: Any, turn_id: str, encoder: Encoder, cursor: Cursor | 
     return response
 
 
-def _stream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> Iterator[str]:
+def _stream(place: Place, reader: watching.Reader, encoder: Encoder) -> Iterator[str]:
     _release_connections()
-    with place, closing(watching.batches(turn_id, cursor, WSGI_KEEPALIVE)) as batches:
+    with place, closing(watching.batches(reader, WSGI_KEEPALIVE)) as batches:
         yield encoder.opening()
         for batch in batches:
             yield encoder.encode(batch) or _KEEPALIVE
@@ -85,10 +107,10 @@ def _stream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> Ite
                 return
 
 
-async def _astream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor) -> AsyncIterator[str]:
+async def _astream(place: Place, reader: watching.Reader, encoder: Encoder) -> AsyncIterator[str]:
     with place:
         is_shared = await _release_thread()
-        async with aclosing(watching.abatches(turn_id, cursor, ASGI_KEEPALIVE, is_shared=is_shared)) as batches:
+        async with aclosing(watching.abatches(reader, ASGI_KEEPALIVE, is_shared=is_shared)) as batches:
             yield encoder.opening()
             async for batch in batches:
                 yield encoder.encode(batch) or _KEEPALIVE
@@ -99,14 +121,15 @@ async def _astream(place: Place, turn_id: str, encoder: Encoder, cursor: Cursor)
 async def until_settled(place: Place, turn_id: str, seconds: float) -> None:
     with place, suppress(TimeoutError):
         is_shared = await _release_thread()
-        async with asyncio.timeout(seconds), aclosing(watching.astates(turn_id, None, is_shared=is_shared)) as states:
+        states = watching.astates(WatchedTurn(turn_id), None, is_shared=is_shared)
+        async with asyncio.timeout(seconds), aclosing(states):
             async for state in states:
                 if state and state.is_settled:
                     return
 
 
 def _release_connections() -> bool:
-    if is_shared := db.is_shared():
+    if is_shared := database.is_shared():
         connections.close_all()
     return is_shared
 

@@ -2,9 +2,10 @@
 
 import inspect
 import threading
-from importlib import import_module
+from collections.abc import Sequence
 from typing import Any
 
+from django.urls import URLPattern
 from drf_spectacular.contrib.django_filters import DjangoFilterExtension
 from drf_spectacular.generators import EndpointEnumerator, SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
@@ -48,7 +49,8 @@ class Inspector(AutoSchema):
         return self.operation.takes
 
     def get_response_serializers(self) -> Any:
-        operation, gives = self.operation, self.operation.gives
+        operation = self.operation
+        gives = self.operation.gives
         responses: dict[Any, Any] = {400: OpenApiResponse(OpenApiTypes.OBJECT, "Messages, by the field at fault.")}
         if isinstance(gives, str):
             for media_type in gives.split():
@@ -96,10 +98,9 @@ class Generator(SchemaGenerator):
         return view
 
 
-def document(prefix: str) -> Any:
+def document(routes: Sequence[URLPattern], prefix: str) -> Any:
     """`prefix` is the path that the API was reached under, with no final slash."""
-    patterns = import_module("agentkit.urls").urlpatterns
     with _patching, patched_settings(_SETTINGS):
-        schema = Generator(patterns=patterns).get_schema(public=True)  # type: ignore[no-untyped-call]
+        schema = Generator(patterns=routes).get_schema(public=True)  # type: ignore[no-untyped-call]
     schema["paths"] = {prefix + route: operations for route, operations in schema["paths"].items()}
     return schema

@@ -82,7 +82,8 @@ def _brackets(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
             return
         # With the escapes blanked out, every quote opens or closes a string.
         text = (unfinished + piece).replace(b"\\\\", b"__").replace(b'\\"', b"__")
-        origin, unfinished = start - len(unfinished), b""
+        origin = start - len(unfinished)
+        unfinished = b""
         for match in _NEXT_BRACKET.finditer(text):
             if match[1] == b'"':
                 unfinished = b'"\\' if text.endswith(b"\\") else b'"'

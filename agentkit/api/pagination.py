@@ -40,6 +40,10 @@ class OldestFirst(NewestFirst):
     ordering = ("created_at", "id")
 
 
+class LongestWithPeopleFirst(NewestFirst):
+    ordering = ("with_people_since", "id")
+
+
 class InSequence(NewestFirst):
     ordering = ("sequence",)
 
@@ -48,7 +52,9 @@ class BeforeAndAfter(pagination.CursorPagination):
     """Oldest first, with a row's own id as the cursor."""
 
     def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> Any:
-        self.request, size, rows = request, page_size(request), queryset.order_by("created_at", "id")
+        self.request = request
+        size = page_size(request)
+        rows = queryset.order_by("created_at", "id")
         window = rows
         for name, side in (("after", "gt"), ("before", "lt")):
             if pk := request.query_params.get(name):

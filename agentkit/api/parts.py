@@ -21,7 +21,7 @@ class _InlineFile:
     name: str
     encoded: str
 
-    def mirrors(self, other: "_InlineFile") -> bool:
+    def is_same_file_as(self, other: "_InlineFile") -> bool:
         """Whether these are one AG-UI file, given in both forms so that any server can read it."""
         if "url" in (self.form, other.form) or self.encoded != other.encoded:
             return False
@@ -77,7 +77,7 @@ def _parse_file(part: Part) -> _InlineFile:
 
 
 def _add(files: list[_InlineFile], file: _InlineFile) -> None:
-    if original := next(filter(file.mirrors, files), None):
+    if original := next(filter(file.is_same_file_as, files), None):
         original.name = original.name or file.name
     elif len(files) < settings.MAX_FILES:  # counted before any is decoded
         files.append(file)

@@ -6,8 +6,9 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.api import fields
-from agentkit.engine.verbs import inputs
-from agentkit.engine.verbs.sending import IfBusy
+from agentkit.engine.verbs import checking, inputs
+from agentkit.models.engine_keys import IfBusy
+from agentkit.models.model_call import GROUPINGS
 
 LONGEST_WAIT = 60
 
@@ -51,9 +52,25 @@ class Decision(Input):
 
 class Approval(Decision):
     arguments = fields.Object(
-        required=False, allow_null=True, help_text="If given, they must be the call's own. They can't be edited."
+        required=False, allow_null=True, help_text="Only those that the call lists as `editable` may be changed."
     )
-    validated_arguments = fields.Object(required=False, allow_null=True, help_text="The same.")
+    validated_arguments = fields.Object(
+        required=False, allow_null=True, help_text="If given, they must be the call's own."
+    )
+
+
+class Answer(Input):
+    result = serializers.JSONField(required=False, allow_null=True, help_text="It must fit the wait's `expects`.")
+    error = fields.Text(max_length=2000, required=False, help_text="In place of a result: what the model is told.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if not attrs:
+            raise serializers.ValidationError({"result": [gettext("Give a result or an error.")]})
+        return attrs
+
+
+class Check(Input):
+    note = fields.Text(max_length=checking.LONGEST_NOTE, allow_blank=True, default="", help_text="What you found.")
 
 
 class WaitQuery(Input):
@@ -69,8 +86,41 @@ class EventsQuery(Input):
     last_event_id = fields.Text(required=False, allow_blank=True, help_text="Instead of the header.")
 
 
+class ConversationEventsQuery(EventsQuery):
+    last = fields.Integer(min_value=1, max_value=10**9, required=False, help_text="Begin this many turns from the end.")
+    before = fields.Integer(
+        min_value=1, max_value=10**9, required=False, help_text="End before the turn with this sequence."
+    )
+    follow = serializers.BooleanField(default=True, help_text="If false, send what there is, and end.")
+
+
+class TakeOver(Input):
+    force = serializers.BooleanField(default=False, help_text="Take it even if a colleague holds it.")
+
+
+class Reply(Input):
+    text = fields.Text(trim_whitespace=False)
+
+
+class HandBack(Input):
+    note = fields.Text(allow_blank=True, default="", help_text="For the agent. The owner is not shown it.")
+    seen = fields.Integer(
+        min_value=0, max_value=10**9, required=False, help_text="Refuse if the owner wrote after this sequence."
+    )
+
+
+class InboxQuery(Input):
+    colleagues = serializers.BooleanField(default=False, help_text="Also list those that other staff hold.")
+
+
 class UsageQuery(Input):
-    group_by = fields.Choice(["day", "agent", "model", "label"], default="day")
+    group_by = fields.Choice(list(GROUPINGS), default="day")
     since = serializers.DateField(required=False, help_text="The first day to count.")
     until = serializers.DateField(required=False, help_text="The last day to count.")
     mine = serializers.BooleanField(default=False, help_text="Only your own, even if you may see everyone's.")
+
+
+class UsageCSVQuery(UsageQuery):
+    group_by: Any = fields.List(
+        fields.Choice(list(GROUPINGS)), most=len(GROUPINGS), default=list, help_text="By default, only `day`."
+    )

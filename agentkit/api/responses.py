@@ -6,7 +6,11 @@ from typing import Any, TypedDict
 from django.utils.translation import gettext
 from rest_framework import serializers
 
+from agentkit.engine.verbs import edits
+from agentkit.engine.verbs.answers import may_answer
+from agentkit.engine.verbs.approvals import may_decide
 from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolExecution, Turn
+from agentkit.models.engine_keys import WaitTerms
 from agentkit.streaming import redaction
 
 
@@ -66,10 +70,15 @@ class AgentOut(Output):
 class ConversationOut(serializers.ModelSerializer[Conversation]):
     agent = serializers.CharField(source="agent_name")
     subject = serializers.SerializerMethodField()
+    held_by = serializers.CharField(source="holder_name", allow_null=True, help_text="The name of a member of staff.")
+    waits_for_person = serializers.BooleanField()
 
     class Meta:
         model = Conversation
-        fields = ["id", "agent", "group", "model", "title", "subject", "metadata", "parent", "created_at", "updated_at"]
+        fields = [
+            *("id", "agent", "group", "model", "title", "subject", "metadata", "parent"),
+            *("held_by", "waits_for_person", "created_at", "updated_at"),
+        ]
 
     def get_subject(self, conversation: Conversation) -> Subject | None:
         kind = conversation.subject_type
@@ -81,6 +90,17 @@ class ConversationDetailOut(ConversationOut):
 
     class Meta(ConversationOut.Meta):
         fields = [*ConversationOut.Meta.fields, "totals"]
+
+
+class InboxEntryOut(ConversationOut):
+    owner = serializers.CharField(source="owner_id", allow_null=True)
+    reason = serializers.SerializerMethodField(help_text="Why the agent asked for a person, if it did.")
+
+    class Meta(ConversationOut.Meta):
+        fields = [*ConversationOut.Meta.fields, "owner", "reason", "with_people_since"]
+
+    def get_reason(self, conversation: Conversation) -> str:
+        return str(self.context["reasons"].get(conversation.pk, ""))
 
 
 class AttachmentOut(serializers.ModelSerializer[Attachment]):
@@ -106,12 +126,15 @@ class TurnOut(serializers.ModelSerializer[Turn]):
     class Meta:
         model = Turn
         fields = [
-            *("id", "conversation", "sequence", "agent", "status", "input", "attachments", "model"),
+            *("id", "conversation", "sequence", "agent", "status", "input", "internal", "attachments", "model"),
             *("output_text", "output_data", "error", "usage", "cost", "context_message_sequence"),
             *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by"),
             *("created_at", "updated_at", "started_at", "heartbeat_at", "wake_at", "completed_at"),
         ]
         validators: list[Any] = []
+
+    def to_representation(self, turn: Turn) -> dict[str, Any]:
+        return super().to_representation(turn) | ({"input": "", "attachments": []} if turn.internal else {})
 
 
 class TreeOut(serializers.ModelSerializer[Turn]):
@@ -149,13 +172,16 @@ class WholeTreeOut(TreeOut):
 
 class MessageOut(serializers.ModelSerializer[Message]):
     agent = serializers.CharField(source="agent_name")
+    author = serializers.CharField(
+        source="author_name", allow_null=True, help_text="The name of the member of staff who wrote it, if one did."
+    )
     content = serializers.SerializerMethodField()
     text = serializers.SerializerMethodField()
 
     class Meta:
         model = Message
         fields = [
-            *("id", "conversation", "turn", "sequence", "role", "kind", "agent", "content", "text"),
+            *("id", "conversation", "turn", "sequence", "role", "kind", "agent", "author", "content", "text"),
             *("tool_execution", "provider_message_id", "metadata", "created_at"),
         ]
 
@@ -166,11 +192,32 @@ class MessageOut(serializers.ModelSerializer[Message]):
         return redaction.text(message)
 
 
+class WaitOut(Output):
+    by = serializers.ChoiceField(
+        ["owner", "client", "staff"], allow_null=True, help_text="Null if no person may answer."
+    )
+    prompt = serializers.CharField(allow_null=True, help_text="Null unless you may answer.")
+    expects = serializers.DictField(allow_null=True, help_text="The JSON Schema of an answer, if you may give one.")
+    expires_at = serializers.DateTimeField()
+
+    def to_representation(self, execution: ToolExecution) -> Any:
+        if execution.wait is None:
+            return None
+        terms = execution.wait_terms if may_answer(self.context["request"].user, execution) else WaitTerms()
+        wait = {"by": execution.who_is_asked, "prompt": terms.prompt, "expects": terms.schema}
+        return super().to_representation({**wait, "expires_at": execution.wait_expires_at})
+
+
 class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     arguments = serializers.DictField(allow_null=True, help_text="As the model wrote them.")
     validated_arguments = serializers.DictField(
         allow_null=True, help_text="What an approval is for, with the tool's defaults. Null if none was asked for."
     )
+    edited_arguments = serializers.DictField(allow_null=True, help_text="What the approver changed, if anything.")
+    editable = serializers.SerializerMethodField(help_text="The arguments that you may change as you approve.")
+    summary = serializers.CharField(allow_null=True, help_text="A sentence for the approver, and null for anyone else.")
+    preview = serializers.JSONField(help_text="For the approver: the result of a trial run that was rolled back.")
+    wait = WaitOut(source="*", allow_null=True, help_text="Null unless its tool returned a `Wait`.")
     result = serializers.JSONField()
     error = ErrorOut(allow_null=True)
     agent = serializers.CharField(source="turn.agent_name")
@@ -182,16 +229,29 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
         fields = [
             *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "validated_arguments", "result"),
             *("error", "agent", "requested_for", "approval_expires_at", "decided_by", "decided_at", "decision_reason"),
+            *("summary", "preview", "editable", "edited_arguments", "wait", "background", "outcome_turn"),
             *("created_at", "updated_at", "started_at", "completed_at"),
         ]
 
     def to_representation(self, execution: ToolExecution) -> dict[str, Any]:
         shown = super().to_representation(execution)
         shown |= {"result": redaction.result(execution), "error": redaction.error(execution)}
-        # Someone else can only be here as its approver, who must see what they are approving.
-        if execution.private and execution.turn.conversation.owner_id == self.context["request"].user.pk:
-            shown |= {"arguments": None, "validated_arguments": None, "decision_reason": ""}
+        user = self.context["request"].user
+        is_briefed = shown["summary"] or shown["preview"] is not None or shown["editable"]
+        if is_briefed and not may_decide(user, execution):
+            shown |= {"summary": None, "preview": None, "editable": []}
+        conversation = execution.turn.conversation
+        if conversation.owner_id != user.pk:
+            return shown  # someone else is here to decide, answer or cancel, and must see what they act on
+        if conversation.internal and not (may_decide(user, execution) or may_answer(user, execution)):
+            return shown | dict.fromkeys(("arguments", "validated_arguments", "edited_arguments", "result", "error"))
+        if execution.private:
+            shown |= dict.fromkeys(("arguments", "validated_arguments", "edited_arguments", "preview"))
+            shown |= {"decision_reason": "", "editable": []}
         return shown
+
+    def get_editable(self, execution: ToolExecution) -> list[str]:
+        return edits.editable(execution) if execution.is_awaiting_approval else []
 
 
 class ModelCallOut(serializers.ModelSerializer[ModelCall]):

@@ -1,8 +1,11 @@
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
-from typing import Any, Literal, Protocol
+from inspect import iscoroutinefunction
+from typing import Any, Literal, Protocol, Self
 
 from django.utils.functional import Promise, cached_property
 
@@ -14,9 +17,19 @@ from agentkit.definitions.output import OutputType
 from agentkit.definitions.skills import Skill, Skills
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.definitions.tools import Tool, check_name
-from agentkit.exceptions import ConfigurationError
+from agentkit.exceptions import ConfigurationError, shorten
+from agentkit.text import clean
 
 Check = Callable[[ToolContext, Any], bool | Text]
+
+LONGEST_OUTAGE_TIMEOUT = timedelta(days=1)
+
+# True while an agent's `tools` function runs. What it makes is made again for each turn.
+is_choosing_tools: ContextVar[bool] = ContextVar("agentkit_is_choosing_tools", default=False)
+
+
+def is_model_name(model: object) -> bool:
+    return isinstance(model, str) and len(model) <= 200 and all(model.partition(":")) and clean(model) == model
 
 
 class OffersTool(Protocol):
@@ -24,13 +37,16 @@ class OffersTool(Protocol):
     def as_tool(self) -> Tool[..., Any]: ...
 
 
+AnyTool = Tool[..., Any] | OffersTool
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Agent:
     name: str
-    model: str = ""
+    model: str | Callable[[ToolContext], str | None] = ""
     instructions: Text | Callable[[ToolContext], Text] = ""
     description: Text = ""
-    tools: Sequence[Tool[..., Any] | OffersTool] = ()
+    tools: Sequence[AnyTool] | Callable[[ToolContext], Iterable[AnyTool]] = ()
     skills: Sequence[Skill] = ()
     sub_agents: Sequence["Agent"] = ()
     toolkits: Sequence[Toolkit] = ()
@@ -39,6 +55,7 @@ class Agent:
     output_checks: Sequence[Check] = ()
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     fallback_models: Sequence[str] = ()
+    outage_timeout: timedelta | float | None = None
     tool_calling: Literal["native", "json"] = "native"
     context_window: int | None = None
     access: str | Callable[..., bool] | None = None
@@ -47,8 +64,9 @@ class Agent:
     def __post_init__(self) -> None:
         check_name(self.name, "an agent")
         kinds = {"skills": Skill, "sub_agents": Agent, "toolkits": Toolkit, "fallback_models": str}
-        for name in ("tools", "output_checks", *kinds):
-            value, kind = getattr(self, name), kinds.get(name, object)
+        for name in (*([] if self.chooses_tools else ["tools"]), "output_checks", *kinds):
+            value = getattr(self, name)
+            kind = kinds.get(name, object)
             if not (isinstance(value, list | tuple) and all(isinstance(each, kind) for each in value)):
                 of = f" of {kind.__name__}" if name in kinds else ""
                 raise ConfigurationError(f"Agent {self.name!r} needs a list{of} as its {name}, not {value!r}.")
@@ -59,13 +77,15 @@ class Agent:
         _ = self.all_tools, self.output_type
 
     def _model_problem(self) -> str | None:
-        for model in ([self.model] if self.model else []) + list(self.fallback_models):
-            if not (isinstance(model, str) and len(model) <= 200 and all(model.partition(":"))):
+        for model in self.named_models:
+            if not is_model_name(model):
                 return f'needs a model in the form "provider:name", such as "openai:gpt-5-mini", not {model!r}.'
         try:
             json.dumps(dict(self.model_settings), allow_nan=False)
         except (TypeError, ValueError) as error:
             return f"needs a dictionary of JSON values as its model_settings: {error}."
+        if self.outage_timeout is not None and not 0 < self.outage_seconds <= LONGEST_OUTAGE_TIMEOUT.total_seconds():
+            return f"needs a timedelta or seconds, up to a day, as its outage_timeout, not {self.outage_timeout!r}."
         if self.tool_calling not in ("native", "json"):
             return f'needs "native" or "json" as its tool_calling, not {self.tool_calling!r}.'
         if self.context_window is not None and not (type(self.context_window) is int and self.context_window > 0):
@@ -77,6 +97,8 @@ class Agent:
             return f"needs budget=Budget(...), not {self.budget!r}."
         if not (is_text(self.instructions) or callable(self.instructions)):
             return f"needs text, or a function of the context, as its instructions, not {self.instructions!r}."
+        if iscoroutinefunction(self.model) or iscoroutinefunction(self.tools):
+            return "needs a plain function, not an async one, to choose its model or its tools."
         is_permission = isinstance(self.access, str) and "." in self.access
         if not (self.access in (None, "authenticated") or is_permission or callable(self.access)):
             return f'needs "authenticated", a permission or a function of the user as its access, not {self.access!r}.'
@@ -88,17 +110,59 @@ class Agent:
             return "has two skills with the same key."
         return None
 
+    @property
+    def named_models(self) -> list[str]:
+        """Those that are known without a context."""
+        return [*([] if callable(self.model) or not self.model else [self.model]), *self.fallback_models]
+
+    @property
+    def outage_seconds(self) -> float:
+        timeout = self.outage_timeout
+        if isinstance(timeout, timedelta):
+            return timeout.total_seconds()
+        return timeout if timeout and type(timeout) in (int, float) else 0
+
+    @property
+    def chooses_tools(self) -> bool:
+        """Whether its `tools` is a function. A tool can be called too, but one that is not in a list is a mistake."""
+        return callable(self.tools) and not isinstance(getattr(self.tools, "as_tool", self.tools), Tool)
+
+    def with_tools_for(self, context: ToolContext) -> Self:
+        """A copy whose tools are those that its function gives for this context."""
+        assert callable(self.tools)
+        token = is_choosing_tools.set(True)
+        try:
+            chosen = self.tools(context)
+            if not isinstance(chosen, Iterable):
+                kind = type(chosen).__name__
+                raise ConfigurationError(f"The tools function of agent {self.name!r} must return a list, not {kind}.")
+            return replace(self, tools=list(chosen))
+        finally:
+            is_choosing_tools.reset(token)
+
+    def model_for(self, context: ToolContext) -> str:
+        """What its function gives for this context. Nothing stands for the default."""
+        assert callable(self.model)
+        if (model := self.model(context)) and not is_model_name(model):
+            raise ConfigurationError(
+                f'The model function of agent {self.name!r} must return "provider:name", not {shorten(repr(model))}.'
+            )
+        return model or ""
+
     @cached_property
     def all_toolkits(self) -> Sequence[Toolkit]:
         return [*([Skills(self.skills)] if self.skills else []), *self.toolkits]
 
     @cached_property
     def all_tools(self) -> Mapping[str, Tool[..., Any]]:
-        given = [getattr(each, "as_tool", each) for each in self.tools]
+        """Without those that a function chooses."""
+        given = [] if callable(self.tools) else [getattr(each, "as_tool", each) for each in self.tools]
         brought = [each for toolkit in self.all_toolkits for each in toolkit.tools]
         found: dict[str, Tool[..., Any]] = {}
         for each in [*given, *(agent._as_delegate() for agent in self.sub_agents), *brought]:
-            if not isinstance(each, Tool):
+            if isinstance(each, Toolkit):
+                problem = f"has the toolkit {type(each).__name__} among its tools. Give it in toolkits=[...]."
+            elif not isinstance(each, Tool):
                 problem = f"was given {each!r}, which is not a tool. Decorate it with @tool."
             elif each.name not in found:
                 found[each.name] = each
@@ -127,20 +191,18 @@ class Agent:
             function=_never_called, name=self.name, description=description, parameters=_Task(), delegates_to=self.name
         )
 
-    def default_model(self, inherited: str = "") -> str:
+    def default_model(self, inherited: str = "", *, tenant: str = "") -> str:
+        """For a new turn. It is empty if the project's code has a say, which a worker will then ask."""
+        if callable(self.model) or (not self.model and tenant and settings.TENANT_SETTINGS):
+            return ""
         if model := self.model or settings.DEFAULT_MODEL or inherited:
             return model
-        raise ConfigurationError(
+        raise self.no_model()
+
+    def no_model(self) -> ConfigurationError:
+        return ConfigurationError(
             f'Agent {self.name!r} has no model. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
         )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Directed(Agent):
-    """An agent whose steps are chosen by code. `direct` is called inside the fence wherever a model would be
-    asked, and must open calls, park the turn or end it."""
-
-    direct: Callable[[Any], None]
 
 
 class _Task:

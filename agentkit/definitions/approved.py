@@ -28,7 +28,8 @@ def as_shown(
     tool: Tool[..., Any], written: dict[str, Any], shown: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """As `tool.read`, with every default. Raises ToolError if the tool can no longer take what was shown."""
-    arguments, reason = None, ""
+    arguments = None
+    reason = ""
     try:
         written, validated = tool.read(written)
         arguments = tool.with_defaults(validated)

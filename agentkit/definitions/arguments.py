@@ -133,7 +133,8 @@ def refuse_non_finite(value: Any) -> None:
 
     pydantic's own setting against this doesn't reach into a project's models, or past its validators.
     """
-    waiting, seen = [("", value)], set()
+    waiting = [("", value)]
+    seen = set()
     while waiting:
         path, each = waiting.pop()
         if isinstance(each, float | Decimal) and not Decimal(each).is_finite():

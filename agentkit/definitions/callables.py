@@ -53,7 +53,8 @@ class Callee:
             taken = inspect.Signature(free).bind_partial(*layer.args, **layer.keywords).arguments
         except TypeError as error:
             raise ConfigurationError(f"A partial binds what {self.name} doesn't take: {error}.") from error
-        left, is_after_keyword = [], False
+        left = []
+        is_after_keyword = False
         for each in free:
             if each.name not in taken or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 is_moved = is_after_keyword and each.kind is each.POSITIONAL_OR_KEYWORD
@@ -82,7 +83,8 @@ class Callee:
         """One, or for a callable object perhaps two: its class's, and that of its `__call__`."""
         found = []
         for layer in self._layers:
-            text, kind = inspect.getdoc(layer), type(layer)
+            text = inspect.getdoc(layer)
+            kind = type(layer)
             if not text or text == _STOCK_DOCSTRING:
                 continue
             if _is_object(layer):
@@ -203,3 +205,9 @@ def _is_context(parameter: inspect.Parameter) -> bool:
         return parameter.name == "ctx"
     hint = parameter.annotation
     return hint is ToolContext or str(hint).strip("'\"").split(".")[-1] == "ToolContext"
+
+
+def names_taken_by(function: Callable[..., Any]) -> list[str] | None:
+    """The names of a function's parameters, or None if it takes any."""
+    parameters = inspect.signature(function).parameters.values()
+    return None if any(each.kind is each.VAR_KEYWORD for each in parameters) else [each.name for each in parameters]

@@ -17,7 +17,8 @@ def for_pydantic(hint: Any, copies: dict[type, type]) -> Any:
     """The same type, with text in `Annotated` as a description. `copies` holds the TypedDicts that were made again."""
     if typing_extensions.is_typeddict(hint) and sys.version_info < (3, 12):
         return copies.get(hint) or _copy_of_typed_dict(hint, copies)
-    origin, parts = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    parts = get_args(hint)
     if origin is Annotated:
         text = description_in(parts[1:])
         described = () if text is None else (Field(description=text),)  # first, so that a Field's own wins

@@ -43,7 +43,8 @@ class _Mender:
     """It need not be exact about which of a schema's alternatives applies, since its result is validated again."""
 
     def __init__(self, schema: Rule, suspects: set[Path]) -> None:
-        self._schema, self._suspects = schema, suspects
+        self._schema = schema
+        self._suspects = suspects
 
     def mended(self, value: Any, path: Path, given: list[Any]) -> Any:
         if path not in self._suspects:
@@ -134,8 +135,10 @@ def _of_property(rules: list[Rule], key: str) -> list[Any]:
 def _of_item(rules: list[Rule], index: int) -> list[Any]:
     found = []
     for rule in rules:
-        first, rest = rule.get("prefixItems", ()), rule.get("items")
+        first = rule.get("prefixItems", ())
+        rest = rule.get("items")
         if isinstance(rest, list):  # as drafts before 2020 wrote it
-            first, rest = rest, rule.get("additionalItems")
+            first = rest
+            rest = rule.get("additionalItems")
         found.append(first[index] if index < len(first) else rest)
     return found

@@ -33,7 +33,8 @@ class OutputType:
         candidates = sorted(distinct(found), key=lambda each: len(dumps(each)), reverse=True)
         if not candidates:
             raise ValueError("it holds no JSON that can be read")
-        readings, errors = [], []
+        readings = []
+        errors = []
         for candidate in [candidates[0], *(each for each in candidates[1:] if each != {})]:
             try:
                 readings.append((candidate, self._validate(candidate)))

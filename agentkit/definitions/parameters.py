@@ -40,7 +40,8 @@ class Parameters(Protocol):
 
 
 def _is_plain(hint: Any) -> bool:
-    origin, parts = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    parts = get_args(hint)
     if origin is Literal:
         return all(type(part) in (str, int, bool) for part in parts)
     if origin in (list, Sequence, Union, UnionType) or (origin is dict and parts[:1] == (str,)):
@@ -52,7 +53,8 @@ class HintedParameters:
     """Parameters read from a function's type hints."""
 
     def __init__(self, name: str, callee: Callee, descriptions: Mapping[str, str]) -> None:
-        self._name, self._descriptions = name, descriptions
+        self._name = name
+        self._descriptions = descriptions
         namespace = callee.namespace
         self._parameters = [
             each.replace(kind=each.KEYWORD_ONLY, annotation=self._hint(name, namespace, each))
@@ -138,7 +140,8 @@ class ExplicitParameters:
         """`bound` names the arguments that a partial has fixed."""
         import jsonschema  # here, because it is slow to import, and most projects never need it
 
-        self._schema, self._bound = dict(schema), bound
+        self._schema = dict(schema)
+        self._bound = bound
         with translation.override(None):  # it may be too early to load translations
             plain = translated(self._schema)
         kind: Any = jsonschema.validators.validator_for(plain)

@@ -8,8 +8,11 @@ from django.utils.module_loading import import_string
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.tools import Tool
 from agentkit.exceptions import ConfigurationError, UnknownAgent, suggest
+from agentkit.ids import GROUP_PREFIX
 
 T = TypeVar("T", bound=Agent | Tool[..., Any])
+
+OWN_PREFIXES = (GROUP_PREFIX, "agentkit-")  # of groups, and of the agents that agentkit builds
 
 agents: dict[str, Agent] = {}
 tools: dict[str, Tool[..., Any]] = {}
@@ -21,7 +24,7 @@ def register(definition: T) -> T:
     """Make an agent, or a tool, known by its name."""
     if not isinstance(definition, Agent | Tool):
         raise ConfigurationError(f"register() takes an Agent or a function decorated with @tool, not {definition!r}.")
-    if isinstance(definition, Agent) and definition.name.startswith(("grp_", "agentkit-")):
+    if isinstance(definition, Agent) and definition.name.startswith(OWN_PREFIXES):
         raise ConfigurationError(f"Names such as {definition.name!r} are kept for agentkit's own use. Choose another.")
     known: dict[str, Any] = agents if isinstance(definition, Agent) else tools
     if known.setdefault(definition.name, definition) is not definition:
@@ -32,9 +35,9 @@ def register(definition: T) -> T:
     return definition
 
 
-def agent_for(name: str, options: Mapping[str, Any]) -> Agent | None:
-    """A turn's agent: the registered one, or one built from a definition in its options. None if unknown here."""
-    if (definition := options.get("definition")) is None:
+def agent_for(name: str, definition: Mapping[str, Any] | None) -> Agent | None:
+    """A turn's agent: the registered one, or one built from the definition that it stores. None if unknown here."""
+    if definition is None:
         return agents.get(name)
     builder = builders.get(definition["kind"])
     agent: Agent | None = import_string(builder)(definition) if builder else None

@@ -111,7 +111,11 @@ class Skills(Toolkit):
         # Skills may share a tool. It is offered as soon as any of them is.
         always = {id(each) for skill in self.inline for each in skill.tools}
         brought = {id(each): each for skill in skills for each in skill.tools}
-        self.tools = [each if key in always else replace(each, locked=True) for key, each in brought.items()]
+        # What is no tool is left as it is, for the agent to refuse.
+        self.tools = [
+            replace(each, locked=True) if key not in always and isinstance(each, Tool) else each
+            for key, each in brought.items()
+        ]
         self._listings = {skill.key: _listing(skill) for skill in skills}
         self._folders = {
             skill.key: Path(skill.folder) for skill in skills if skill.folder and self._listings[skill.key]

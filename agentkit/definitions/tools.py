@@ -10,7 +10,7 @@ from agentkit.blocks import ToolSpec
 from agentkit.definitions import schema_defaults
 from agentkit.definitions.approval import Approval, check_permission_name
 from agentkit.definitions.arguments import normalise
-from agentkit.definitions.callables import Callee
+from agentkit.definitions.callables import Callee, names_taken_by
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.lazy_text import Text, is_text
 from agentkit.definitions.leniency import Refusal, mend
@@ -50,12 +50,14 @@ class Tool(Generic[P, R]):
     private: bool = False
     terminal: bool = False
     max_calls: int | None = None
+    background: bool = False
 
     # Set by agentkit's own kinds of tool.
     delegates_to: str = ""  # the agent whose child turn gives the result, in place of the function
     locked: bool = False  # not offered until another tool's `unlocks` names it
     unlocks: Callable[[dict[str, Any]], Iterable[str]] | None = None
     is_read_whole: bool = False  # its result is not cut at MAX_RESULT_CHARS
+    on_submit: Callable[[Any], None] | None = None  # given the execution, in the commit that submits it
 
     def __post_init__(self) -> None:
         check_name(self.name, "a tool")
@@ -76,14 +78,21 @@ class Tool(Generic[P, R]):
             return f"needs a positive number of seconds as its timeout, not {self.timeout!r}."
         if self.private and self.terminal:
             return "can't be both private and terminal: a terminal tool's result is the owner's answer."
-        if not isinstance(self.approval, Approval | None):
+        if self.background and self.terminal:
+            return "can't be both background and terminal: its turn has gone on by the time that it has a result."
+        misfit = self.callee.misfit if isinstance(self.parameters, HintedParameters) else None
+        return self._approval_problem() or self.callee.problem or misfit
+
+    def _approval_problem(self) -> str | None:
+        if self.approval is None:
+            return None
+        if not isinstance(self.approval, Approval):
             return f"needs approval=Approval(...), not {self.approval!r}."
-        if self.approval and self.approval.when and isinstance(self.parameters, HintedParameters | ExplicitParameters):
-            known = self.parameters.names
-            for name in _named_by(self.approval.when) or ():
-                if name not in known:
-                    return f"has no argument {name!r} for its Approval's `when`. {suggest(name, known)}"
-        return self.callee.problem or (self.callee.misfit if isinstance(self.parameters, HintedParameters) else None)
+        if self.approval.preview and self.effect != "atomic":
+            return 'has a preview, which runs it and rolls it back. That is safe only with effect="atomic".'
+        if isinstance(self.parameters, HintedParameters | ExplicitParameters):
+            return self.approval.misfit(self.parameters.names)
+        return None
 
     @cached_property
     def callee(self) -> Callee:
@@ -132,11 +141,33 @@ class Tool(Generic[P, R]):
         named = self.parameters.by_alias(complete) if isinstance(self.parameters, HintedParameters) else complete
         return normalise(named, written)
 
-    def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
+    def needs_approval(self, arguments: Mapping[str, Any], context: ToolContext | None) -> bool:
         if self.approval is None or self.approval.when is None:
             return self.approval is not None
-        names = _named_by(self.approval.when)
-        return bool(self.approval.when(**(arguments if names is None else {n: arguments.get(n) for n in names})))
+        return bool(self.ask(self.approval.when, arguments, context))
+
+    def ask(self, function: Callable[..., Any], arguments: Mapping[str, Any], context: ToolContext | None) -> Any:
+        """Call one of its Approval's functions with what that names."""
+        names = names_taken_by(function)
+        given = dict(arguments) if names is None else {name: arguments.get(name) for name in names}
+        return function(**given | ({"ctx": context} if self.gives_context_to(function) else {}))
+
+    def gives_context_to(self, function: Callable[..., Any] | None) -> bool:
+        """An argument of the tool's own that is named `ctx` comes first."""
+        is_named = function is not None and "ctx" in inspect.signature(function).parameters
+        return is_named and "ctx" not in getattr(self.parameters, "names", ())
+
+    @property
+    def when_takes_context(self) -> bool:
+        return self.approval is not None and self.gives_context_to(self.approval.when)
+
+    @property
+    def editable(self) -> list[str]:
+        """The arguments that an approver may change, under the names that they are shown with."""
+        names = self.approval.editable if self.approval else ()
+        if names and isinstance(self.parameters, HintedParameters):
+            return list(self.parameters.by_alias(dict.fromkeys(names)))
+        return list(names)
 
     @property
     def takes_context(self) -> bool:
@@ -152,12 +183,6 @@ class Tool(Generic[P, R]):
         return function(context, **arguments)
 
 
-def _named_by(function: Callable[..., Any]) -> list[str] | None:
-    """The names of a function's parameters, or None if it takes any."""
-    parameters = inspect.signature(function).parameters.values()
-    return None if any(each.kind is each.VAR_KEYWORD for each in parameters) else [each.name for each in parameters]
-
-
 class Options(TypedDict, total=False):
     name: str
     description: Text
@@ -169,6 +194,7 @@ class Options(TypedDict, total=False):
     private: bool
     terminal: bool
     max_calls: int | None
+    background: bool
 
 
 @overload
@@ -207,7 +233,7 @@ def _inherited(callee: Callee) -> dict[str, Any]:
         return {}
     names = ["approval", "permission", "private", "max_calls"]
     if callee.beneath_partials is inner:
-        names += ["effect", "timeout", "terminal"]
+        names += ["effect", "timeout", "terminal", "background", "on_submit"]
     return {name: getattr(inner, name) for name in names}
 
 

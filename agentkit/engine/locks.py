@@ -1,4 +1,4 @@
-"""The lock order: the root conversation, then turns, then spending counters.
+"""The lock order: a tenant's limit or deliveries, the root conversation, then turns, then spending counters.
 
 A whole tree has one lock, its root's row, so parents and children can never deadlock.
 """
@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 from django.db.models import CharField, Model, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from agentkit.models import Conversation, Turn, db
+from agentkit.definitions.listeners import listeners
+from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.fields import DatabaseNow, DatabaseNowExactly
-from agentkit.models.prepared import Prepared
+from agentkit.sql import database, transactions
+from agentkit.sql.prepared import Prepared
 
 M = TypeVar("M", bound=Model)
 
 
 def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
-    features = db.connection().features
+    features = database.connection().features
     return rows.order_by().select_for_update(
         skip_locked=skip_locked and features.has_select_for_update_skip_locked,
         no_key=features.has_select_for_no_key_update,  # so that rows which point here can still be written
@@ -47,10 +49,20 @@ _FOR_TURN = {skip: _for_turn(skip=skip) for skip in (False, True)}
 @contextmanager
 def locked_conversation(conversation_id: str) -> Iterator[Conversation]:
     """A transaction that holds a conversation."""
-    with db.atomic(_ROOT(conversation_id)) as (roots,):
+    with transactions.atomic(_ROOT(conversation_id)) as (roots,):
         if not roots:
             raise Conversation.DoesNotExist(f"Conversation {conversation_id} has been deleted.")
         yield _beneath(roots[0], conversation_id)
+
+
+def hold_deliveries_of(conversation: Conversation) -> None:
+    """Before the conversation's lock, in a transaction that will delete it. An atomic listener takes them so too."""
+    if listeners:
+        top = conversation.top_id
+        turns = Turn.objects.filter(
+            conversation__in=[top, *Conversation.objects.filter(root=top).values_list("pk", flat=True)]
+        )
+        list(for_update(Delivery.objects.filter(turn__in=turns)).order_by("pk").values_list("pk"))
 
 
 def _beneath(root: Conversation, conversation_id: str) -> Conversation:
@@ -62,7 +74,7 @@ def _beneath(root: Conversation, conversation_id: str) -> Conversation:
 @contextmanager
 def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | None]:
     """A transaction that holds a turn and its conversation. None if it was deleted, or is being skipped."""
-    with db.atomic(*(lock(turn_id) for lock in _FOR_TURN[skip_locked])) as (roots, turns):
+    with transactions.atomic(*(lock(turn_id) for lock in _FOR_TURN[skip_locked])) as (roots, turns):
         turn = turns[0] if roots and turns else None
         if turn:
             turn.conversation = _beneath(roots[0], turn.conversation_id)
@@ -75,3 +87,19 @@ def relative(locked: Turn, turn_id: str) -> Turn:
     turn = Turn.objects.select_related("conversation").get(pk=turn_id)
     turn.conversation.locked_at = locked.conversation.locked_at
     return turn
+
+
+def root_of(locked: Turn) -> Turn:
+    return relative(locked, locked.root_turn_id) if locked.root_turn_id else locked
+
+
+@contextmanager
+def locked_execution(execution: ToolExecution) -> Iterator[ToolExecution]:
+    """A transaction that holds a tool execution, which is read again, with its `turn_in_charge`."""
+    with locked_turn(execution.turn_id) as turn:
+        if turn is None:
+            raise ToolExecution.DoesNotExist(f"Tool execution {execution.pk} has been deleted.")
+        locked = turn.tool_executions.get(pk=execution.pk)
+        if locked.background:
+            locked.child_turn.conversation.locked_at = turn.conversation.locked_at
+        yield locked

@@ -1,15 +1,20 @@
-"""Finding turns that nobody is moving. Any number of sweeps may run at once."""
+"""Finding turns and deliveries that nobody is moving. Any number of sweeps may run at once."""
 
 import logging
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from agentkit.conf import settings
+from agentkit.definitions.listeners import listeners
 from agentkit.engine import dispatch, turn_context
-from agentkit.engine.locks import locked_turn
+from agentkit.engine.locks import for_update, locked_turn
 from agentkit.engine.transitions import turns
-from agentkit.models import Turn, db
+from agentkit.models import Delivery, Turn
+from agentkit.models.fields import DatabaseNow
 from agentkit.models.turn import TurnQuerySet
+from agentkit.sql import transactions
+from agentkit.sql.retries import is_transient
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +29,7 @@ class Sweep:
     dry_run: bool = False
 
     def run(self) -> dict[str, str]:
-        """What was done to each turn: resumed, resent, woken, stale, failed, or unsent if the broker is down."""
+        """What was done to each row: resumed, resent, woken, stale, failed, or unsent if the broker is down."""
         done: dict[str, str] = {}
         can_resend = True
         for turn_id in self.candidates().order_by("created_at").values_list("pk", flat=True):
@@ -34,9 +39,11 @@ class Sweep:
                     can_resend = can_resend and action != "unsent"
                     logger.info("Sweep: turn %s %s", turn_id, action)
             except Exception as error:
-                if db.is_transient(error):
+                if is_transient(error):
                     raise
                 logger.exception("Turn %s could not be swept", turn_id)  # and must not block the rest for ever
+        if listeners:
+            done |= self._resend_deliveries(can_resend)
         return done
 
     def candidates(self) -> TurnQuerySet:
@@ -75,4 +82,25 @@ class Sweep:
             return "woken"
         if not self.resume:
             return "stale"
-        return "resent" if turn.status == Turn.Status.PENDING else turns.prognosis(turn)
+        return "resent" if turn.status == Turn.Status.PENDING else turns.recovery_outcome(turn)
+
+    def _resend_deliveries(self, can_resend: bool) -> dict[str, str]:
+        """Whether its hint was lost, its worker has died or its back-off is over, a delivery needs only a hint."""
+        done = {}
+        late = Delivery.objects.needing_a_hint(self.older_than).order_by("created_at")
+        for delivery_id in late.values_list("pk", flat=True):
+            with transactions.atomic():
+                # An atomic listener has its row locked while it runs.
+                found = for_update(late.filter(pk=delivery_id).annotate(now=DatabaseNow()), skip_locked=True)
+                delivery: Any = found.first()
+                if delivery is None:
+                    continue
+                waited = (delivery.now - (delivery.run_after or delivery.created_at)).total_seconds()
+                backoff = min(max(waited, settings.STALE_AFTER), settings.STALE_AFTER * LONGEST_BACKOFF)
+                if not self.dry_run:
+                    delivery.write(resend_at=delivery.now + timedelta(seconds=backoff))
+            can_resend = self.dry_run or (can_resend and dispatch.publish(delivery_id, dispatch.DELIVERY_TASK_NAME))
+            if not can_resend:  # so there is nothing to back off from
+                Delivery.objects.filter(pk=delivery_id, resend_at=delivery.resend_at).update(resend_at=delivery.now)
+            done[delivery_id] = "resent" if can_resend else "unsent"
+        return done

@@ -7,19 +7,24 @@ engine never commits inside the project's transaction, and no connection is held
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from copy import copy
 from functools import partial
+from typing import TypeVar
 
 from django.db import connections
 from django.utils import translation
 
 from agentkit import identity
 from agentkit.conf import settings
-from agentkit.models import Turn, db
-from agentkit.sql import leases, pools
+from agentkit.models import Turn
+from agentkit.sql import database, django_internals, leases, pools
+from agentkit.sql.retries import is_transient, retrying
 from agentkit.sql.sessions import SessionState
+
+T = TypeVar("T")
 
 
 class LeavingFailed(Exception):
@@ -73,10 +78,10 @@ def _leave(state: SessionState) -> None:
     try:
         state.leave()
     except Exception as error:
-        if not db.is_transient(error):
+        if not is_transient(error):
             raise LeavingFailed(f"TURN_CONTEXT raised as it was left: {error!r}") from error
         # Otherwise all that the lost connection took with it was the state that was being undone.
-        if state.has_transaction or db.connection().in_atomic_block:
+        if state.has_transaction or database.connection().in_atomic_block:
             raise
 
 
@@ -87,7 +92,8 @@ _is_unattended: ContextVar[bool] = ContextVar("agentkit_is_unattended", default=
 @contextmanager
 def unattended() -> Iterator[None]:
     """For a worker or the sweep, which has no caller whose own context the project's code could run in."""
-    claim_token, token = _of_claim.set(None), _is_unattended.set(True)
+    claim_token = _of_claim.set(None)
+    token = _is_unattended.set(True)
     try:
         yield
     finally:
@@ -103,7 +109,7 @@ def for_claim(turn: Turn) -> Iterator[None]:
     context = TurnContext(turn)
     with ExitStack() as claim:
         claim.callback(_of_claim.reset, _of_claim.set(context))
-        db.persist(partial(context.enter_for_claim, claim))
+        retrying(partial(context.enter_for_claim, claim))
         yield
 
 
@@ -128,6 +134,47 @@ def project_code(turn: Turn) -> Iterator[SessionState | None]:
         yield state
 
 
+def call_for_verb(turn: Turn, function: Callable[[], T]) -> T:
+    """Run the project's validators in a turn's context, for a verb whose caller may be in a context of its own.
+
+    Leaving ours could undo the caller's, as a reset of `search_path` would. So it gets a thread and a connection.
+    """
+    if not settings.TURN_CONTEXT:
+        return function()
+    language = translation.get_language()
+
+    def call() -> T:
+        with unattended(), translation.override(language), project_code(turn):
+            return function()
+
+    def call_on_own_connections() -> T:
+        for connection in connections.all():
+            pools.bypass(connection)  # callers may hold all of the pool
+        try:
+            return call()
+        finally:
+            connections.close_all()
+
+    if not database.allows_another_connection():
+        return call()
+    with ThreadPoolExecutor(1, "agentkit-validation") as thread:
+        return thread.submit(call_on_own_connections).result()
+
+
+@contextmanager
+def project_code_in_transaction(turn: Turn) -> Iterator[None]:
+    """Around code whose writes must commit with the engine's. It raises if they no longer can."""
+    with project_code(turn) as session:
+        yield
+        if session:
+            session.raise_if_broken()  # it may have a transaction on another database
+        # A context's own savepoint would hide this, and the code would seem to have succeeded with no writes.
+        connection = database.connection()
+        django_internals.raise_if_broken(connection)
+        if connection.vendor == "postgresql" and touches_connections():
+            django_internals.check_deferred_constraints(connection)  # deferred triggers are the project's code too
+
+
 @contextmanager
 def guarding_commit_hooks(turn: Turn) -> Iterator[None]:
     """An atomic tool's `on_commit` hooks run inside the context, and one that raises stops none of the engine's."""
@@ -139,11 +186,10 @@ def guarding_commit_hooks(turn: Turn) -> Iterator[None]:
 
         return run_hook
 
-    connection = db.connection()
-    earlier = len(connection.run_on_commit)
+    connection = database.connection()
+    earlier = django_internals.count_commit_hooks(connection)
     yield
-    hooks = connection.run_on_commit
-    hooks[earlier:] = [(savepoints, guarded(hook), True) for savepoints, hook, _ in hooks[earlier:]]
+    django_internals.wrap_commit_hooks(connection, guarded, skip=earlier, robust=True)
 
 
 @contextmanager

@@ -47,7 +47,8 @@ class Lists:
         """From the paragraph, or else its style, or else the styles that this is based on."""
         if not len(paragraph):
             return ""
-        source, style = paragraph, _value(paragraph, "w:pPr/w:pStyle")
+        source = paragraph
+        style = _value(paragraph, "w:pPr/w:pStyle")
         for _ in range(10):  # styles can form a circle
             if (value := _value(source, f"w:pPr/w:numPr/{name}")) or style not in self.styles:
                 return value

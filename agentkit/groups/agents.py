@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from agentkit.definitions import registry
-from agentkit.definitions.agents import Agent, Directed
+from agentkit.definitions.agents import Agent
 from agentkit.definitions.budget import Budget
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.toolkit import Toolkit
-from agentkit.groups.directing import direct
+from agentkit.engine.runner.run import DirectedAgent
+from agentkit.groups.directing import GroupDirector
 from agentkit.groups.manager import manager_class
+from agentkit.groups.meeting import definition_of
 from agentkit.models import MemoryBlock
 from agentkit.text import dumps
 from agentkit.toolkits import Block, BoardTools, MemoryTools
@@ -25,14 +27,16 @@ def build(definition: Mapping[str, Any]) -> Agent | None:
         # Unless the group has a budget, its steps must not cut short the speeches that it is set to make.
         steps = max(Budget.steps, 2 * (manager.settings.get("max_turns") or len(manager.members)) + 1)
         budget = Budget(**{"steps": steps, **definition["budget"]})
-        return Directed(name=definition["id"], budget=budget, direct=partial(direct, manager))
+        return DirectedAgent(name=definition["id"], budget=budget, director=GroupDirector(manager))
     if (agent := registry.agents.get(definition["speaker"])) is None:
         return None
-    added = [Company(definition), *_shared_tools(), *filter(None, [manager.toolkit_for(agent.name)])]
+    added = [GroupBriefing(definition), *_shared_tools(), *filter(None, [manager.toolkit_for(agent.name)])]
     return replace(agent, toolkits=[*agent.toolkits, *added])
 
 
-class Company(Toolkit):
+class GroupBriefing(Toolkit):
+    """Tells a speaker who else is in the group, and what it is for."""
+
     def __init__(self, definition: Mapping[str, Any]) -> None:
         self.definition = definition
 
@@ -51,7 +55,7 @@ class Company(Toolkit):
 
 
 def _group_id(context: ToolContext) -> str:
-    return str(context.turn.options["definition"]["id"])
+    return str(definition_of(context.turn)["id"])
 
 
 class SharedMemory(MemoryTools):

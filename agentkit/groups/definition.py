@@ -6,13 +6,15 @@ from typing import Any
 
 from django.utils.translation import gettext
 
+from agentkit.conf import settings
 from agentkit.definitions import registry
 from agentkit.definitions.budget import Budget
 from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput, suggest
 from agentkit.groups.manager import manager_class, manager_types
-from agentkit.models import AgentGroup, MemoryBlock, db
+from agentkit.models import AgentGroup, MemoryBlock
+from agentkit.sql import transactions
 from agentkit.text import jsonable
 
 MOST_MEMBERS = 50
@@ -33,14 +35,14 @@ def create(
     config = {"manager_type": "round_robin", **(manager_config or {})}
     group = AgentGroup(manager_type=config["manager_type"], tenant=inputs.text(tenant, "tenant", 200), created_by=by)
     changes = {"agent_names": agent_names, "description": description, "project_id": project_id, "budget": budget}
-    with db.atomic():
+    with transactions.atomic():
         return _save(group, by, manager_config=config, shared_blocks=shared_blocks, **changes)
 
 
 def update(group: AgentGroup, *, by: Any = None, **changes: Any) -> AgentGroup:
-    """Takes the arguments of `create`. Only what is given changes, within `manager_config` too."""
+    """Takes the arguments of `create`, except `tenant`. Only what is given changes, within `manager_config` too."""
     by = inputs.user(by, "by")
-    with db.atomic():
+    with transactions.atomic():
         return _save(for_update(AgentGroup.objects.all()).get(pk=group.pk), by, **changes)
 
 
@@ -71,7 +73,8 @@ def apply(
         raise InvalidInput(gettext("A group's type is fixed when it is made."), field="manager_type")
     _check_members(members)
     group.manager_settings = _checked_settings(members, config)
-    group.agent_names, group.manager_agent_name = list(members), config.get("manager_agent_name") or ""
+    group.agent_names = list(members)
+    group.manager_agent_name = config.get("manager_agent_name") or ""
     if description is not None:
         group.description = inputs.text(description, "description", 10_000)
     if project_id is not None:
@@ -115,6 +118,13 @@ def _checked_settings(members: Sequence[str], config: dict[str, Any]) -> dict[st
     instance = manager(members, config)
     instance.validate()
     return instance.settings
+
+
+def check_max_turns(config: Mapping[str, Any]) -> None:
+    """For what comes through the API or the admin. The project's own code may ask for more."""
+    if isinstance(most := config.get("max_turns"), int) and most > settings.MAX_GROUP_TURNS:
+        message = gettext("It can be at most {limit} (MAX_GROUP_TURNS).")
+        raise InvalidInput(message.format(limit=settings.MAX_GROUP_TURNS), field="max_turns")
 
 
 def check_blocks(group: AgentGroup, blocks: list[MemoryBlock]) -> list[MemoryBlock]:

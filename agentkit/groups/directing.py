@@ -3,31 +3,41 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 from django.utils.translation import gettext
 
 from agentkit.blocks import text_block
 from agentkit.definitions import registry
 from agentkit.engine import locks
-from agentkit.engine.runner.work import Work
+from agentkit.engine.runner.run import Director, TurnRun
 from agentkit.engine.transitions import children, transcript, turns
 from agentkit.engine.turn_context import project_code
 from agentkit.groups.manager import Finish, Manager, Speak, is_built_in
-from agentkit.groups.meeting import Meeting, Speech, render
+from agentkit.groups.meeting import Meeting, Speech, definition_of, render
 from agentkit.models import Conversation, Message, Turn
+from agentkit.models.engine_keys import EngineMetadata, TurnOptions
 
 
-def direct(manager: Manager, work: Work) -> None:
-    turn, budget = work.turn, work.agent.budget
+class GroupDirector(Director):
+    def __init__(self, manager: Manager) -> None:
+        self.manager = manager
+
+    def next_step(self, run: TurnRun) -> None:
+        """A group has no slow steps of its own: its turn parks while its members speak, or ends."""
+        _direct(self.manager, run)
+
+
+def _direct(manager: Manager, run: TurnRun) -> None:
+    turn = run.turn
+    budget = run.agent.budget
     # The built-in managers read only the engine's own tables, which a tenant's role may not.
     asking_manager = nullcontext if is_built_in(manager) else partial(project_code, turn)
     with asking_manager():
-        toolkits = {agent: manager.toolkit_for(agent) for agent in turn.options["definition"]["agents"]}
+        toolkits = {agent: manager.toolkit_for(agent) for agent in definition_of(turn)["agents"]}
     choice_tools = {(agent, tool.name) for agent, kit in toolkits.items() if kit for tool in kit.tools if tool.terminal}
     meeting = Meeting(turn, choice_tools)
     speeches = meeting.speeches
-    _copy_into_transcript(work, speeches)
+    _copy_into_transcript(run, speeches)
     if not all(speech.turn.has_ended for speech in speeches):
         turns.park(turn, "children")
         return
@@ -53,7 +63,7 @@ def direct(manager: Manager, work: Work) -> None:
     else:
         position = turn.children.count()
         for offset, speak in enumerate(speakers):
-            _give_the_floor(work, meeting, speak, position + offset, is_alone=len(speakers) == 1)
+            _start_speech(run, meeting, speak, position + offset, is_alone=len(speakers) == 1)
         turns.note_progress(turn, steps=turn.steps + 1)
         turns.park(turn, "children")
 
@@ -62,39 +72,41 @@ def _words(speech: Speech) -> str:
     return "" if speech.error else speech.text or (speech.choice or {}).get("say", "")
 
 
-def _copy_into_transcript(work: Work, speeches: Sequence[Speech]) -> None:
-    copied = {message.engine_metadata.get("speech") for message in work.history}
+def _copy_into_transcript(run: TurnRun, speeches: Sequence[Speech]) -> None:
+    copied = {message.engine_metadata.speech for message in run.history}
     for speech in speeches:
         if speech.turn.has_ended and speech.turn.pk not in copied and _words(speech):
-            work.append(**_as_message(speech.turn, _words(speech)))
+            run.history.append(_copy_speech(speech.turn, _words(speech), to=run.turn))
 
 
 def _copy_as_it_ends(turn: Turn) -> None:
     """Of several who speak at once, only the last wakes the director. The others' answers should not wait for that."""
-    is_one_of_several = "position" in turn.options and not turn.options["speaks"]
+    options = turn.engine_options
+    is_one_of_several = options.position is not None and not options.speaks
     if not (turn.parent_turn_id and is_one_of_several and turn.status == Turn.Status.COMPLETED):
         return
     # What a terminal tool gave may be a choice, which only the manager can tell.
     if turn.messages.values_list("role", flat=True).last() == Message.Role.ASSISTANT:
-        parent = locks.relative(turn, turn.parent_turn_id)
-        transcript.append(parent.conversation, turn=parent, **_as_message(turn, turn.output_text))
+        _copy_speech(turn, turn.output_text, to=locks.relative(turn, turn.parent_turn_id))
 
 
 # A worker that completes a speech has built its speaker, and so has imported this.
 turns.on_end.append(_copy_as_it_ends)
 
 
-def _as_message(speech: Turn, words: str) -> dict[str, Any]:
-    return {
-        "role": Message.Role.ASSISTANT,
-        "agent_name": speech.agent_name,
-        "blocks": [text_block(words)],
-        "metadata": {"speech": speech.pk},
-    }
+def _copy_speech(speech: Turn, words: str, *, to: Turn) -> Message:
+    return transcript.append(
+        to.conversation,
+        turn=to,
+        role=Message.Role.ASSISTANT,
+        agent_name=speech.agent_name,
+        blocks=[text_block(words)],
+        metadata=EngineMetadata(speech=speech.pk).stored(),
+    )
 
 
-def _give_the_floor(work: Work, meeting: Meeting, speak: Speak, position: int, *, is_alone: bool) -> Turn:
-    turn = work.turn
+def _start_speech(run: TurnRun, meeting: Meeting, speak: Speak, position: int, *, is_alone: bool) -> Turn:
+    turn = run.turn
     # In the background a speaker starts afresh each time: what it should remember is in memory.
     conversation = None if meeting.is_background else meeting.conversation_of(speak.agent)
     conversation = conversation or children.open_conversation(turn.conversation, speak.agent)
@@ -104,19 +116,22 @@ def _give_the_floor(work: Work, meeting: Meeting, speak: Speak, position: int, *
         conversation.write(internal=True)
     return children.spawn(
         turn,
-        work.agent.budget,
+        run.agent.budget,
         conversation,
         input="\n\n".join(filter(str.strip, [text, speak.cue])) or ("" if files else "It is your turn."),
-        model=turn.model or registry.agents[speak.agent].default_model(),
-        definition={**meeting.definition, "speaker": speak.agent},
-        files=files,
-        position=position,
-        attempt=meeting.attempt,
-        heard=turn.conversation.last_message_sequence,
-        speaks=is_alone,
+        model=turn.model or registry.agents[speak.agent].default_model(tenant=conversation.tenant),
+        options=TurnOptions(
+            definition={**meeting.definition, "speaker": speak.agent},
+            files=files,
+            position=position,
+            attempt=meeting.attempt,
+            heard=turn.conversation.last_message_sequence,
+            speaks=is_alone,
+        ),
     )
 
 
 def _unheard(meeting: Meeting, conversation: Conversation) -> list[Message]:
     previous = conversation.turns.last()
-    return meeting.transcript(after=previous.options["heard"] if previous else 0)
+    heard = previous.engine_options.heard if previous else None
+    return meeting.transcript(after=heard or 0)

@@ -57,7 +57,7 @@ class Manager:
         raise NotImplementedError
 
     def toolkit_for(self, agent: str) -> Toolkit | None:
-        """What a speaker needs for its part. The arguments of a terminal tool here become `Speech.choice`."""
+        """What a speaker needs for its part. The result of a terminal tool here becomes `Speech.choice`."""
         return None
 
     def tolerates_failure_of(self, agent: str) -> bool:

@@ -1,8 +1,9 @@
-from agentkit.models import pages  # noqa: F401
+from agentkit.models import pages, tenant_limit  # noqa: F401
 from agentkit.models.attachment import Attachment
 from agentkit.models.board import Board, BoardTask
 from agentkit.models.conversation import Conversation
 from agentkit.models.decision import Decision
+from agentkit.models.delivery import Delivery
 from agentkit.models.group import AgentGroup, GroupState
 from agentkit.models.memory import MemoryBlock
 from agentkit.models.message import Message
@@ -19,6 +20,7 @@ __all__ = [
     "BoardTask",
     "Conversation",
     "Decision",
+    "Delivery",
     "GroupState",
     "MemoryBlock",
     "Message",

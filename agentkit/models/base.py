@@ -6,7 +6,7 @@ from django.db import models, router
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.models import batch
+from agentkit.sql import batch, django_internals
 
 M = TypeVar("M", bound=models.Model, covariant=True)
 
@@ -15,11 +15,12 @@ class RowQuerySet(models.QuerySet[M]):
     @property
     def db(self) -> str:
         """Always the primary: a worker that read a lagging replica would repeat what it had done."""
-        return self._db or router.db_for_write(self.model)  # type: ignore[attr-defined]
+        return django_internals.chosen_database(self) or router.db_for_write(self.model)
 
     def on_days(self, first: date | None, last: date | None = None) -> Self:
         """As a range of times, which an index can serve."""
-        zone, rows = timezone.get_current_timezone() if settings.USE_TZ else None, self
+        zone = timezone.get_current_timezone() if settings.USE_TZ else None
+        rows = self
         if first:
             rows = rows.filter(created_at__gte=datetime.combine(_storable(first), time.min, zone))
         if last:

@@ -7,8 +7,10 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.ids import GROUP_PREFIX
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
-from agentkit.models.fields import ExactCharField, IdField
+from agentkit.models.fields import ExactCharField, IdField, SparseIndex
+from agentkit.models.message import Message
 from agentkit.models.model_call import ModelCall, Totals
 from agentkit.models.routed_key import RoutedGenericForeignKey
 
@@ -17,10 +19,26 @@ class ConversationQuerySet(RowQuerySet["Conversation"]):
     def top_level(self) -> Self:
         return self.filter(parent=None)
 
+    def with_people(self) -> Self:
+        """Those that are held, or wait for a person."""
+        return self.filter(with_people_since__isnull=False)
+
+    def waiting_for_person(self) -> Self:
+        return self.with_people().filter(held_by=None)
+
+    def with_holder_names(self) -> Self:
+        """So that `holder_name` takes no query for each row."""
+        handovers = Message.objects.filter(conversation=models.OuterRef("pk"), kind=Message.Kind.HANDOVER)
+        name = models.Subquery(handovers.reverse().values("author_name")[:1])
+        return self.annotate(known_holder_name=models.Case(models.When(held_by__isnull=False, then=name)))
+
     def idle_for(self, *, days: float) -> Self:
-        """Those at the top that were last written to before then, and have no turn under way, even beneath them."""
+        """Those at the top that were last written to before then, and have nothing under way, even beneath them."""
         old = self.top_level().filter(updated_at__lt=timezone.now() - timedelta(days=days))
-        return old.exclude(turns__active=True).exclude(descendants__turns__active=True)
+        for turns in ("turns", "descendants__turns"):
+            old = old.exclude(**{f"{turns}__active": True})
+            old = old.exclude(**{f"{turns}__deliveries__isnull": False})
+        return old
 
 
 class Conversation(ChangingRow):
@@ -49,6 +67,24 @@ class Conversation(ChangingRow):
     root = models.ForeignKey("self", models.CASCADE, "descendants", null=True, blank=True)
     internal = models.BooleanField(default=False, help_text=_("Hidden from its owner."))
     group = models.ForeignKey("AgentGroup", models.SET_NULL, "conversations", null=True, blank=True)
+    idempotency_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
+
+    # Each change to these three also adds a message, which is how a worker's fence notices it.
+    with_people_since = models.DateTimeField(_("with people since"), null=True, editable=False)
+    held_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        "agentkit_held_conversations",
+        verbose_name=_("held by"),
+        null=True,
+        editable=False,
+        db_index=False,
+        db_constraint=False,
+    )
+    # The background call that asked for a person, for as long as nobody has come.
+    person_request = models.ForeignKey(
+        "ToolExecution", models.DO_NOTHING, "+", null=True, editable=False, db_index=False, db_constraint=False
+    )
 
     # Raised under the row's lock, in the transaction that uses them, so sequences have no gaps.
     last_turn_sequence = models.PositiveIntegerField(default=0, editable=False)
@@ -64,11 +100,15 @@ class Conversation(ChangingRow):
         verbose_name = _("conversation")
         verbose_name_plural = _("conversations")
         base_manager_name = "objects"
+        permissions = [("take_over_conversation", "Can take over a conversation")]
         indexes = [
             models.Index(fields=["owner", "tenant", "created_at"], name="agentkit_conv_owner"),
             models.Index(fields=["subject_type", "subject_id"], name="agentkit_conv_subject"),
             models.Index(fields=["created_at"], name="agentkit_conv_created"),
+            SparseIndex(fields=["with_people_since"], name="agentkit_conv_with_people"),
+            SparseIndex(fields=["held_by"], name="agentkit_conv_held_by"),
         ]
+        constraints = [models.UniqueConstraint(fields=["idempotency_digest"], name="agentkit_conv_started_once")]
 
     def save(self, **options: Any) -> None:
         # A project that renames a conversation it loaded earlier must not wind its sequences back.
@@ -78,9 +118,31 @@ class Conversation(ChangingRow):
         super().save(**options)
 
     @property
+    def top_id(self) -> str:
+        return self.root_id or self.pk
+
+    @property
     def is_of_group(self) -> bool:
         """True even once the group has been deleted. A group's id stands where an agent's name would."""
-        return self.agent_name.startswith("grp_")
+        return self.agent_name.startswith(GROUP_PREFIX)
+
+    @property
+    def is_with_people(self) -> bool:
+        """Whether it is held or waits for a person, so that its agent takes no new turn."""
+        return self.with_people_since is not None
+
+    @property
+    def waits_for_person(self) -> bool:
+        return self.is_with_people and self.held_by_id is None
+
+    @property
+    def holder_name(self) -> str | None:
+        """As the owner is shown it. It is read from the handover, since the users may be in another database."""
+        if self.held_by_id is None:
+            return None
+        if known := getattr(self, "known_holder_name", None):
+            return str(known)
+        return self.messages.filter(kind=Message.Kind.HANDOVER).values_list("author_name", flat=True).last()
 
     def totals(self) -> Totals:
         """Tokens and cost of every turn here, with their descendants."""

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -19,11 +20,13 @@ class DecisionQuerySet(RowQuerySet["Decision"]):
 
 
 class Decision(Row):
-    """Who approved or denied a call, and when. It outlives the conversation, so it holds nobody's words."""
+    """Who approved, denied or answered a tool call. It outlives the conversation, so it holds nobody's words."""
 
     class Verdict(models.TextChoices):
         APPROVED = "approved", _("approved")
         DENIED = "denied", _("denied")
+        ANSWERED = "answered", _("answered")
+        DECLINED = "declined", _("declined")
 
     id = IdField("dec")
     # Plain ids, which stay when their rows are deleted.
@@ -62,8 +65,23 @@ class Decision(Row):
     def on(cls, execution: ToolExecution) -> "Decision":
         """The record of the decision that an execution holds."""
         assert execution.decided_at
-        turn = execution.turn
         is_denied = (execution.error or {}).get("code") == "denied" and execution.started_at is None
+        return cls._about(
+            execution,
+            permission=execution.approval_permission,
+            verdict=cls.Verdict.DENIED if is_denied else cls.Verdict.APPROVED,
+            decided_by_id=execution.decided_by_id,
+            created_at=execution.decided_at,
+        )
+
+    @classmethod
+    def answer_to(cls, execution: ToolExecution, by: Any) -> "Decision":
+        verdict = cls.Verdict.DECLINED if execution.error else cls.Verdict.ANSWERED
+        return cls._about(execution, permission=execution.wait_permission or "", verdict=verdict, decided_by_id=by.pk)
+
+    @classmethod
+    def _about(cls, execution: ToolExecution, **fields: Any) -> "Decision":
+        turn = execution.turn
         return cls(
             execution_id=execution.pk,
             turn_id=turn.pk,
@@ -71,8 +89,5 @@ class Decision(Row):
             tenant=turn.conversation.tenant,
             agent_name=turn.agent_name,
             tool_name=execution.tool_name,
-            permission=execution.approval_permission,
-            verdict=cls.Verdict.DENIED if is_denied else cls.Verdict.APPROVED,
-            decided_by_id=execution.decided_by_id,
-            created_at=execution.decided_at,
+            **fields,
         )

@@ -1,7 +1,6 @@
 """Columns and expressions that mean the same on every database."""
 
 import json
-import time
 from datetime import timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from django.db.models.functions import Now, TruncDate
 from django.utils import timezone
 
 from agentkit import ids
+from agentkit.sql.database import stored_offset
 from agentkit.text import dumps
 
 if TYPE_CHECKING:
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     DecimalField = models.DecimalField[Decimal | int | None, Any]
     Field = models.Field[Any, Any]
 else:
-    CharField, DecimalField, Field = models.CharField, models.DecimalField, models.Field
+    CharField = models.CharField
+    DecimalField = models.DecimalField
+    Field = models.Field
 
 
 class IdField(CharField):
@@ -78,11 +80,6 @@ class DollarField(DecimalField):
         super().__init__(**{"max_digits": 20, "decimal_places": 10, **options})
 
 
-def stored_offset() -> int:
-    """Seconds from UTC to the zone that Django stores times in."""
-    return 0 if settings.USE_TZ else time.localtime().tm_gmtoff
-
-
 class DatabaseNow(Now):
     """The database's clock, in the zone that Django stores times in."""
 
@@ -112,3 +109,16 @@ class LocalDay(TruncDate):
         sql, params = compiler.compile(self.lhs)
         offset = (timezone.localtime().utcoffset() or timedelta()).total_seconds()
         return f"DATE({sql} + INTERVAL {int(offset)} SECOND)", params
+
+
+class SparseIndex(models.Index):
+    """On a column that is null in most rows, and that costs those rows nothing where the database can leave them out.
+
+    An index that is declared with a condition is not made at all on MariaDB.
+    """
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        can_leave_out = schema_editor.connection.features.supports_partial_indexes
+        condition = models.Q(**{f"{self.fields[0]}__isnull": False}) if can_leave_out else None
+        index = models.Index(fields=self.fields, name=self.name, condition=condition)
+        return index.create_sql(model, schema_editor, using, **kwargs)

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypedDict
 
@@ -8,6 +8,7 @@ from django.db.models import Count, F, Q, Sum, Value
 from django.db.models.functions import Concat
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.exceptions import InvalidInput, shorten, suggest
 from agentkit.models.base import ChangingRow, RowQuerySet
 from agentkit.models.fields import DollarField, ExactCharField, IdField, LocalDay
 
@@ -15,16 +16,27 @@ TOKEN_KINDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_wr
 # An attempt that failed before any token was counted is not a gap in the total.
 UNPRICED = (Q(status="completed") | Q(input_tokens__isnull=False)) & Q(cost=None)
 
+GROUPINGS = {
+    "day": LocalDay("created_at"),
+    "tenant": F("tenant"),
+    "agent": F("agent_name"),
+    "model": Concat("provider", Value(":"), "model"),
+    "label": F("label"),
+}
+
 
 def grouped_by(grouping: str) -> Any:
-    keys = {"agent": F("agent_name"), "model": Concat("provider", Value(":"), "model"), "label": F("label")}
-    return keys[grouping] if grouping in keys else LocalDay("created_at")
+    if grouping not in GROUPINGS:
+        raise InvalidInput(
+            f"There is no grouping {shorten(grouping)!r}. {suggest(grouping, GROUPINGS)}", field="group_by"
+        )
+    return GROUPINGS[grouping]
 
 
 class Totals(TypedDict):
     calls: int
     usage: dict[str, int]
-    cost: Decimal | None  # None if any call's is unknown
+    cost: Decimal | None  # None if any model call's is unknown
     known_cost: Decimal
 
 
@@ -48,8 +60,14 @@ class ModelCallQuerySet(RowQuerySet["ModelCall"]):
         return _totals(self.aggregate(**_sums()))
 
     def totals_by(self, grouping: str) -> dict[Any, Totals]:
-        rows = self.values(key=grouped_by(grouping)).annotate(**_sums()).order_by("key")
-        return {row["key"]: _totals(row) for row in rows}
+        # Any other word has meant "day" since the first release.
+        sums = self.totals_by_each([grouping if grouping in GROUPINGS else "day"])
+        return {key: totals for (key,), totals in sums.items()}
+
+    def totals_by_each(self, groupings: Sequence[str]) -> dict[tuple[Any, ...], Totals]:
+        keys = {f"by_{grouping}": grouped_by(grouping) for grouping in groupings}
+        rows: Any = self.values(**keys).annotate(**_sums()).order_by(*keys)
+        return {tuple(row[key] for key in keys): _totals(row) for row in rows}
 
 
 class ModelCall(ChangingRow):

@@ -1,9 +1,11 @@
-"""Proxies that only give the admin's inbox and usage page a place in its index."""
+"""Proxies that only give the admin's inboxes, and its pages of health and usage, a place in its index."""
 
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.models.conversation import Conversation
 from agentkit.models.model_call import ModelCall
 from agentkit.models.tool_execution import ToolExecution
+from agentkit.models.turn import Turn
 
 
 class ApprovalsPage(ToolExecution):
@@ -12,6 +14,20 @@ class ApprovalsPage(ToolExecution):
         default_permissions = ()
         verbose_name = _("approval")
         verbose_name_plural = _("approvals")
+
+
+class HealthPage(Turn):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("health")
+
+
+class InboxPage(Conversation):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("inbox")
 
 
 class UsagePage(ModelCall):

@@ -24,7 +24,8 @@ class _Accessor:
     """It stands in front of Django's, which is the field itself in some versions and not in others."""
 
     def __init__(self, field: Any, djangos: Any) -> None:
-        self._field, self._djangos = field, djangos
+        self._field = field
+        self._djangos = djangos
 
     def __set__(self, instance: Model, value: Model | None) -> None:
         self._djangos.__set__(instance, value)
@@ -33,7 +34,8 @@ class _Accessor:
         if instance is None:
             return self._djangos
         field = self._field
-        type_id, pk = getattr(instance, f"{field.ct_field}_id"), getattr(instance, field.fk_field)
+        type_id = getattr(instance, f"{field.ct_field}_id")
+        pk = getattr(instance, field.fk_field)
         row = field.get_cached_value(instance, default=None)
         is_current = row is None or (field.get_content_type(row).pk == type_id and row._meta.pk.to_python(pk) == row.pk)
         if not (field.is_cached(instance) and is_current):

@@ -4,11 +4,13 @@ from typing import Any, Self
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.exceptions import TurnFailed
+from agentkit.exceptions import ConfigurationError, TurnFailed
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
-from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField
+from agentkit.models.engine_keys import TurnOptions
+from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField, SparseIndex
 from agentkit.models.model_call import TOKEN_KINDS, ModelCall, Totals
 from agentkit.models.tool_execution import ToolExecution
 
@@ -26,8 +28,45 @@ class TurnQuerySet(RowQuerySet["Turn"]):
     def queued(self) -> Self:
         return self.filter(status=Turn.Status.PENDING, active=None).order_by("sequence")
 
+    def claimable(self) -> Self:
+        """Those that wait only for a worker."""
+        return self.active().filter(status=Turn.Status.PENDING)
+
+    def claimed(self) -> Self:
+        return self.active().filter(status=Turn.Status.RUNNING)
+
+    def parked_by_outage(self) -> Self:
+        # The index on `wake_at` passes over the turns that wait for people.
+        return self.filter(status=Turn.Status.WAITING, wake_at__isnull=False, outage_since__isnull=False)
+
+    def without_settings(self) -> Self:
+        """Those of the last hour that failed because TENANT_SETTINGS did. They made no model call to show it."""
+        failed = self.filter(status=Turn.Status.FAILED, created_at__gte=timezone.now() - timedelta(hours=1))
+        return failed.filter(error__code=ConfigurationError.code, error__message__startswith="TENANT_SETTINGS ")
+
     def unended(self) -> Self:
         return self.filter(status__in=[status for status in Turn.Status if status not in ENDED])
+
+    def steering(self) -> Self:
+        """Those that were sent to join the active turn, and have not begun by themselves."""
+        return self.filter(options__if_busy="steer", context_message_sequence=None)
+
+    def with_key(self, key: str) -> Self:
+        return self.filter(options__key=key)
+
+    def sent(self) -> Self:
+        """Without the outcome turns, which nobody sent."""
+        return self.exclude(options__has_key="outcome_of")
+
+    def in_chain(self, first_turn_id: str) -> Self:
+        return self.filter(options__chain=first_turn_id)
+
+    def speaking_alone(self) -> Self:
+        return self.filter(options__speaks=True)
+
+    def that_heard(self, sequence: int) -> Self:
+        """The speeches that were made after hearing this message of their group's transcript."""
+        return self.filter(options__heard__gte=sequence)
 
     def silent_for(self, seconds: float) -> Self:
         return (
@@ -38,9 +77,10 @@ class TurnQuerySet(RowQuerySet["Turn"]):
         )
 
     def with_needs_person(self) -> Self:
-        """Mark the turns that wait for someone's decision, or stand behind one that does."""
+        """Mark the turns that wait for a decision or an answer from outside, or stand behind one that does."""
         here = OuterRef("conversation")
-        blocking = ToolExecution.objects.awaiting_decision().filter(turn__status=Turn.Status.WAITING)
+        asking = ToolExecution.objects.awaiting_decision() | ToolExecution.objects.awaiting_answer()
+        blocking = asking.in_foreground().filter(turn__status=Turn.Status.WAITING)
         # Three subqueries, since no index serves one with three alternatives.
         is_blocked: Any = (
             Exists(blocking.filter(turn__conversation=here))
@@ -74,6 +114,9 @@ class Turn(ChangingRow):
     agent_name = models.CharField(_("agent name"), max_length=64)
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.PENDING)
     input = models.TextField(_("input"), blank=True)
+    internal = models.BooleanField(
+        _("internal"), default=False, db_default=False, help_text=_("Its input is hidden from the owner.")
+    )
     model = models.CharField(_("model"), max_length=200, blank=True)
     options = models.JSONField(default=dict, blank=True)
     idempotency_digest = models.CharField(max_length=64, null=True, blank=True)  # noqa: DJ001
@@ -109,6 +152,10 @@ class Turn(ChangingRow):
     claim = models.CharField(max_length=32, blank=True)
     timeline = models.JSONField(default=list, blank=True)
 
+    # Set only while it stands in its tenant's line for a worker: a digest of the tenant, and when it joined.
+    line = models.BigIntegerField(null=True, blank=True)
+    in_line_since = models.DateTimeField(null=True, blank=True)
+
     # What has been used of each allowance. `retry` resets them.
     steps = models.PositiveIntegerField(default=0)
     tool_calls_before = models.PositiveIntegerField(default=0)  # those made before the last retry
@@ -120,6 +167,7 @@ class Turn(ChangingRow):
     seconds_left = models.FloatField(null=True, blank=True)
     context_window = models.PositiveIntegerField(null=True, blank=True)  # as learnt from an overflow
     unknown_since = models.DateTimeField(null=True, blank=True)
+    outage_since = models.DateTimeField(_("outage since"), null=True, blank=True)
 
     started_at = models.DateTimeField(_("started at"), null=True, blank=True)
     heartbeat_at = models.DateTimeField(_("heartbeat at"), null=True, blank=True)
@@ -136,10 +184,16 @@ class Turn(ChangingRow):
         verbose_name_plural = _("turns")
         base_manager_name = "objects"
         ordering = ["sequence"]
-        permissions = [("cancel_turn", "Can cancel turn"), ("retry_turn", "Can retry turn")]
+        permissions = [
+            ("cancel_turn", "Can cancel turn"),
+            ("retry_turn", "Can retry turn"),
+            ("view_health", "Can view health"),
+        ]
         indexes = [
             models.Index(fields=["status", "created_at"], name="agentkit_turn_status"),
             models.Index(fields=["created_at"], name="agentkit_turn_created"),
+            models.Index(fields=["status", "wake_at"], name="agentkit_turn_due"),
+            SparseIndex(fields=["line", "in_line_since"], name="agentkit_turn_line"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "sequence"], name="agentkit_turn_sequence"),
@@ -160,9 +214,35 @@ class Turn(ChangingRow):
         return self.status in ENDED
 
     @property
+    def is_claimable(self) -> bool:
+        return self.status == self.Status.PENDING and bool(self.active)
+
+    @property
+    def is_side_turn(self) -> bool:
+        """Whether it is the hidden turn that runs one background call, its `parent_tool_execution`."""
+        return self.parent_tool_execution_id is not None and self.parent_turn_id is None
+
+    @property
+    def is_unheard_outcome(self) -> bool:
+        """Whether it is to tell the agent how a background call ended, and has never been active."""
+        return self.context_message_sequence is None and self.engine_options.outcome_of is not None
+
+    @property
+    def engine_options(self) -> TurnOptions:
+        return TurnOptions.of(self.options)
+
+    def add_options(self, added: TurnOptions) -> None:
+        self.write(options={**self.options, **added.stored()})
+
+    @property
     def watched_as(self) -> list[str]:
         """The turns in whose streams this one's unfinished replies are shown."""
-        return [self.pk, self.parent_turn_id] if self.parent_turn_id and self.options.get("speaks") else [self.pk]
+        return [self.pk, self.parent_turn_id] if self.parent_turn_id and self.engine_options.speaks else [self.pk]
+
+    def previous_error_code(self) -> str | None:
+        """What the turn before this one failed with, if it did."""
+        error = self.conversation.turns.filter(sequence__lt=self.sequence).values_list("error", flat=True).last()
+        return error["code"] if error else None
 
     def raise_for_status(self) -> Self:
         """Raise `TurnFailed` unless the turn has completed."""

@@ -71,7 +71,8 @@ class Anthropic(Protocol):
                 block = self._content[event["index"]] = event["content_block"]
                 self._emit(block)
             case "content_block_delta":
-                block, delta = self._content[event["index"]], event["delta"]
+                block = self._content[event["index"]]
+                delta = event["delta"]
                 for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                     block[key] = (block.get(key) or "") + delta[key]
                 self._emit(delta)
@@ -139,7 +140,8 @@ def _parse_block(part: dict[str, Any]) -> Block | None:
             return text_block(part.get("text") or "")
         case "tool_use":
             arguments = part.get("partial_json") or json.dumps(part.get("input") or {}, ensure_ascii=False)
-            name, call_id = str(part.get("name") or ""), str(part.get("id") or "")
+            name = str(part.get("name") or "")
+            call_id = str(part.get("id") or "")
             return {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
         case "thinking" | "redacted_thinking" if part.get("signature") or part.get("data"):
             return {"type": "reasoning", "text": part.get("thinking") or "", "state": json.dumps(part)}
@@ -149,7 +151,8 @@ def _parse_block(part: dict[str, Any]) -> Block | None:
 
 
 def _parse_usage(usage: dict[str, Any]) -> Usage:
-    read, written = token_count(usage, "cache_read_input_tokens"), token_count(usage, "cache_creation_input_tokens")
+    read = token_count(usage, "cache_read_input_tokens")
+    written = token_count(usage, "cache_creation_input_tokens")
     return Usage(
         input_tokens=token_count(usage, "input_tokens") + read + written,
         output_tokens=token_count(usage, "output_tokens"),

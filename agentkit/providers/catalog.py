@@ -1,16 +1,20 @@
-"""Providers by alias: the built-in ones, with AGENTKIT["PROVIDERS"] laid over them."""
+"""Providers by alias: the built-in ones, with AGENTKIT["PROVIDERS"] laid over them, and a tenant's over those."""
 
+import operator
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from django.utils.module_loading import import_string
 
-from agentkit.conf import settings
-from agentkit.exceptions import ConfigurationError, suggest
+from agentkit.conf import PLATFORM, TenantSettings, settings
+from agentkit.exceptions import ConfigurationError, shorten, suggest
+from agentkit.providers import tenant_entries
 from agentkit.providers.protocol import InProcess, Protocol
 from agentkit.providers.types import Provider
+from agentkit.seams import Seam
 
 PROTOCOLS = {
     "openai-chat": "agentkit.providers.openai_chat.OpenAIChat",
@@ -96,47 +100,77 @@ ADDRESS_VARIABLES = {
 }
 
 
-def aliases() -> set[str]:
-    return {*BUILT_IN, *settings.PROVIDERS}
+def aliases(tenant: TenantSettings = PLATFORM) -> set[str]:
+    return {*BUILT_IN, *settings.PROVIDERS, *tenant.own_providers}
 
 
-def configuration(alias: str) -> dict[str, Any]:
+def configuration(alias: str, tenant: TenantSettings = PLATFORM) -> dict[str, Any]:
     """A provider's settings, checked, without what the environment adds."""
-    if alias not in aliases():
+    if alias not in (known := aliases(tenant)):
         raise ConfigurationError(
-            f'There is no provider {alias!r}. {suggest(alias, aliases())} Add your own to AGENTKIT["PROVIDERS"].'
+            f'There is no provider {alias!r}. {suggest(alias, known)} Add your own to AGENTKIT["PROVIDERS"].'
         )
-    options = {**DEFAULTS, **BUILT_IN.get(alias, {}), **settings.PROVIDERS.get(alias, {})}
-    where = f'AGENTKIT["PROVIDERS"]["{alias}"]'
+    platforms = {**DEFAULTS, **BUILT_IN.get(alias, {}), **settings.PROVIDERS.get(alias, {})}
+    options = tenant_entries.laid_over(platforms, tenant.own_providers.get(alias, {}))
+    where = tenant.where("PROVIDERS", alias)
     for key in options.keys() - DEFAULTS.keys():
-        raise ConfigurationError(f"{where} has the unknown key {key!r}. {suggest(key, DEFAULTS)}")
+        raise ConfigurationError(f"{where} has the unknown key {shorten(key, 30)!r}. {suggest(key, DEFAULTS)}")
     for quirk in set(options["QUIRKS"]) - QUIRKS:
         raise ConfigurationError(f"{where} has the unknown quirk {quirk!r}. {suggest(quirk, QUIRKS)}")
     is_remote = not issubclass(protocol_class(options["PROTOCOL"]), InProcess)
     if is_remote and alias not in BUILT_IN and not options["BASE_URL"]:
-        raise ConfigurationError(f'{where} needs a "BASE_URL", such as "http://127.0.0.1:8080/v1".')
+        remedy = 'needs a "BASE_URL", such as "http://127.0.0.1:8080/v1".'
+        if alias not in aliases():
+            advice = suggest(alias.lower(), aliases())
+            raise ConfigurationError(f"{where} is none of the platform's providers. {advice} A new one {remedy}")
+        raise ConfigurationError(f"{where} {remedy}")
     if options["BASE_URL"] and not str(options["BASE_URL"]).strip().lower().startswith(("http://", "https://")):
         raise ConfigurationError(f'{where} needs a "BASE_URL" that begins with http:// or https://.')
     return options
 
 
-def get_provider(alias: str) -> Provider:
-    options = configuration(alias)
-    return Provider(
+@Seam
+def get_provider(
+    alias: str, tenant: TenantSettings = PLATFORM, fetch_key: Callable[[Callable[[], Any]], Any] = operator.call
+) -> Provider:
+    """`fetch_key` calls an API_KEY that is a function."""
+    options = configuration(alias, tenant)
+    own = tenant.own_providers.get(alias, {})
+    key = options["API_KEY"]
+    if callable(key):
+        key = fetch_key(key)
+        if not (isinstance(key, str) and key.strip()):
+            raise ConfigurationError(f"The API_KEY function of provider {alias!r} must return the key, as text.")
+    # The environment holds the platform's address and key, which a tenant's own must never give way to.
+    address = tenant_entries.address_in(own)
+    if not address and "API_KEY" not in own:
+        key = _platforms_key(alias, key)
+    elif not address and not (key or "").strip():
+        raise ConfigurationError(f"The tenant's API key for provider {alias!r} is blank.")
+    provider = Provider(
         alias=alias,
         protocol=options["PROTOCOL"],
-        base_url=_address(alias, options["BASE_URL"]),
-        api_key=_key(alias, options["API_KEY"]),
+        base_url=address or _address(alias, options["BASE_URL"]),
+        api_key=_for_header(alias, key or ""),
         stream=options["STREAM"],
         timeout=options["TIMEOUT"],
         headers=options["HEADERS"],
         quirks=frozenset(options["QUIRKS"]),
     )
+    return _without_headers_over_key(provider) if "API_KEY" in own and "HEADERS" not in own else provider
 
 
-def settings_for(model: str, model_settings: Mapping[str, Any]) -> dict[str, Any]:
+def _without_headers_over_key(provider: Provider) -> Provider:
+    """A header of the platform's would replace the one that carries a tenant's key, and the platform would pay."""
+    rendered = protocol_class(provider.protocol)(provider, lambda channel, text: None).render_headers()
+    with_key = {name.lower() for name, value in rendered.items() if provider.api_key in value}
+    kept = {name: value for name, value in provider.headers.items() if name.lower() not in with_key}
+    return replace(provider, headers=kept)
+
+
+def settings_for(model: str, model_settings: Mapping[str, Any], tenant: TenantSettings = PLATFORM) -> dict[str, Any]:
     """An agent's `model_settings` for one model: the shared keys, and those under its provider's alias."""
-    known = aliases()
+    known = aliases(tenant)
     shared = {key: value for key, value in model_settings.items() if not (key in known and isinstance(value, Mapping))}
     options = {**shared, **model_settings.get(model.partition(":")[0], {})}
     for spelling in ("max_completion_tokens", "max_output_tokens"):
@@ -183,11 +217,16 @@ def _ollama_address(address: str) -> str:
     return f"{scheme or 'http'}://{host}{slash}{path}"
 
 
-def _key(alias: str, configured: str | None) -> str:
+def _platforms_key(alias: str, configured: str | None) -> str:
     variables = KEY_VARIABLES.get(alias, [])
     key = next(filter(None, [configured, *map(os.environ.get, variables)]), "").strip()
     if variables and not key:
         raise _missing(alias, "API key", variables[0], "API_KEY")
+    return key
+
+
+def _for_header(alias: str, key: str) -> str:
+    key = key.strip()
     if not (key.isascii() and key.isprintable()):
         raise ConfigurationError(f"The API key of provider {alias!r} holds a character that no header can carry.")
     return key

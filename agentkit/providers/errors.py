@@ -149,7 +149,8 @@ def _exceeds_whole_allowance(words: str) -> bool:
 
 def _reply_limit_fills_window(words: str) -> bool:
     """Then `max_tokens` is at fault, and no summary would help."""
-    window, limit = wordings.WINDOW.search(words), wordings.REPLY_LIMIT.search(words)
+    window = wordings.WINDOW.search(words)
+    limit = wordings.REPLY_LIMIT.search(words)
     return window is not None and limit is not None and int(limit[1] or limit[2]) >= int(window[1])
 
 

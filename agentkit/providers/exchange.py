@@ -5,7 +5,8 @@ import itertools
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
@@ -20,6 +21,7 @@ from agentkit.providers import errors, gpt, pool, sse, think_tags
 from agentkit.providers.body import Body
 from agentkit.providers.catalog import protocol_class
 from agentkit.providers.protocol import Channel, InProcess
+from agentkit.providers.redaction import Redactor
 from agentkit.providers.types import Provider, Reply, Request
 from agentkit.text import clean, jsonable
 
@@ -36,7 +38,8 @@ class Exchange:
         self._protocol = protocol_class(provider.protocol)(provider, self._pass_on)
         self._emit = emit
         self._splitter = think_tags.Splitter()
-        self._line: pool.Line | None = None
+        self._redactor = Redactor(provider)
+        self._connection: pool.Connection | None = None
         self._aborted = False
         self._lock = threading.Lock()
         self._was_answered = False
@@ -49,8 +52,8 @@ class Exchange:
         """Make `perform` fail now. Safe from any thread, at any time."""
         with self._lock:
             self._aborted = True
-            if self._line:
-                self._line.cut()
+            if self._connection:
+                self._connection.cut()
 
     def perform(self, request: Request, *, seconds: float) -> Reply:
         if gpt.needs_responses(self._provider, request):
@@ -63,18 +66,26 @@ class Exchange:
             else:
                 body = Body(self._protocol.render_request(request), request.messages)
                 del request  # httpx's errors form cycles, which would keep this frame's files in memory
-                with pool.borrow(self._provider.base_url) as line, closing(body):
-                    self._hold(line)
+                with pool.borrow(self._provider.base_url) as connection, closing(body):
+                    self._hold(connection)
                     try:
-                        self._post(line, body, seconds)
+                        self._post(connection, body, seconds)
                     finally:
                         self._hold(None)
         except (httpx.HTTPError, httpx.InvalidURL, ModelError) as error:
             # From None: the original may quote the key.
             raise self._failure(error) from None
-        for channel, text in self._splitter.finish():
-            self._emit(channel, text)
-        self.reply.blocks = think_tags.separate(jsonable(self.reply.blocks))
+        except Exception as error:  # from a project's own protocol, whose SDK may quote the key too
+            words = "".join(traceback.format_exception(error))
+            if (redacted := self._redactor.in_reply(words)) == words:
+                raise
+            raise RuntimeError(redacted) from None
+        finally:
+            self.reply.id = self._redactor.in_reply(self.reply.id)
+        self._emit_redacted(self._splitter.finish())
+        for piece in self._redactor.finish():
+            self._emit(*piece)
+        self.reply.blocks = think_tags.separate(self._redactor.in_reply(jsonable(self.reply.blocks)))
         if self.reply.finish in (None, "stop"):
             self.reply.finish = "tool_calls" if calls_of(self.reply.blocks) else "stop"
         return self.reply
@@ -90,16 +101,20 @@ class Exchange:
             raise ModelError("The request was aborted.", code="stream_cut")
         pieces = list(self._splitter.feed(text)) if channel == "text" and text else [(channel, text)]
         # Even when all of it is held back, the caller learns that the model has written something.
-        for piece in pieces or [(channel, "")]:
-            self._emit(*piece)
+        self._emit_redacted(pieces or [(channel, "")])
 
-    def _hold(self, line: pool.Line | None) -> None:
+    def _emit_redacted(self, pieces: Iterable[tuple[Channel, str]]) -> None:
+        for piece in pieces:
+            for safe in self._redactor.feed(*piece):
+                self._emit(*safe)
+
+    def _hold(self, connection: pool.Connection | None) -> None:
         with self._lock:
-            self._line = line
-            if line and self._aborted:
-                line.cut()
+            self._connection = connection
+            if connection and self._aborted:
+                connection.cut()
 
-    def _post(self, line: pool.Line, body: Body, seconds: float) -> None:
+    def _post(self, connection: pool.Connection, body: Body, seconds: float) -> None:
         if body.size > _32_MB and "32-mb-requests" in self._provider.quirks:
             words = f"The request has {body.size:,} bytes, and provider {self._provider.alias!r} takes 32 MB at most."
             raise ModelError(words, code="request_too_large")
@@ -110,7 +125,7 @@ class Exchange:
         headers = {name.lower(): value for layer in layers for name, value in layer.items()}
         headers["content-length"] = str(body.size)  # or it would be chunked, which some servers refuse
         timeout = httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience))
-        with closing(line.post(url, headers, body, timeout)) as response:
+        with closing(connection.post(url, headers, body, timeout)) as response:
             chunks = _limited(response.iter_bytes(), deadline)
             if not response.is_success:
                 raise errors.parse_error(response.status_code, _text(chunks), response.headers)
@@ -168,10 +183,7 @@ class Exchange:
                 code="provider_timeout" if isinstance(error, httpx.TimeoutException) else lost,
                 transient=not isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol),
             )
-        words = str(error)
-        secrets = [value for value in self._provider.headers.values() if len(value) >= 8]
-        for secret in filter(None, [self._provider.api_key, *secrets]):
-            words = words.replace(secret, "[redacted]")
+        words = self._redactor.in_error(str(error))
         return ModelError(
             clean(words[:4000]), code=error.code, transient=error.transient, retry_after=error.retry_after
         )
@@ -191,7 +203,8 @@ def _sign_in(url: httpx.URL) -> dict[str, str]:
 
 
 def _limited(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:
-    size, limit = 0, settings.MAX_REPLY_BYTES
+    size = 0
+    limit = settings.MAX_REPLY_BYTES
     for chunk in chunks:
         if (size := size + len(chunk)) > limit:
             raise ModelError(f"The reply is over MAX_REPLY_BYTES ({limit}).", code="reply_too_large")

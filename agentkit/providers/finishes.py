@@ -39,11 +39,13 @@ class Ending:
     """Collects a reply's finish reasons. They are judged only at the end, since the usage may come after them."""
 
     def __init__(self) -> None:
-        self._reason, self._meaning = "", "absent"
+        self._reason = ""
+        self._meaning = "absent"
 
     def note(self, reason: object) -> None:
         if reason and _RANKS.index(meaning := meaning_of(reason)) > _RANKS.index(self._meaning):
-            self._reason, self._meaning = str(reason), meaning
+            self._reason = str(reason)
+            self._meaning = meaning
 
     def note_detail(self, reason: object) -> None:
         """A reason given beside the main one. It may be in anyone's words, so it counts only if it is known."""

@@ -54,7 +54,8 @@ def parse_action(text: str) -> list[Block]:
 
 
 def _blocks_of(action: dict[str, Any]) -> list[Block]:
-    thought, is_final = action.get("thought"), action.get("final") not in (None, "")
+    thought = action.get("thought")
+    is_final = action.get("final") not in (None, "")
     blocks: list[Block] = [{"type": "reasoning", "text": as_text(thought)}] if thought else []
     if action.get("tool") and isinstance(action["tool"], str):
         if is_final:

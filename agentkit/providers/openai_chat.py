@@ -149,20 +149,24 @@ class OpenAIChat(Protocol):
 
     def _parse_call(self, fragment: dict[str, Any], *, streamed: bool) -> None:
         function = fragment.get("function") or {}
-        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        index = fragment.get("index")
+        call_id = fragment.get("id") or ""
+        name = function.get("name") or ""
         call = self._call_at.get(index) if streamed else None
         # Some servers give no index, or the same one to every call: then a name or a new id starts the next.
         if call is None or (name and call["name"] and (call_id not in ("", call["id"]) or _is_whole(call, function))):
             call = self._call_at[index] = {"type": "tool_call", "id": "", "name": "", "arguments": ""}
             self._calls.append(call)
-        call["id"], call["name"] = call["id"] or str(call_id), call["name"] or str(name)
+        call["id"] = call["id"] or str(call_id)
+        call["name"] = call["name"] or str(name)
         arguments = function.get("arguments") or ""
         call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
         if fragment.get("extra_content"):
             call["state"] = json.dumps({"extra_content": fragment["extra_content"]})
 
     def close(self) -> None:
-        reasoning, text = "".join(self._texts["reasoning"]), "".join(self._texts["text"])
+        reasoning = "".join(self._texts["reasoning"])
+        text = "".join(self._texts["text"])
         if self._state:
             self.reply.blocks.append({"type": "reasoning", "text": reasoning, "state": json.dumps(self._state)})
         elif reasoning:
@@ -219,7 +223,8 @@ def _marked(message: dict[str, Any], mark: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse_usage(usage: dict[str, Any]) -> Usage:
-    prompt, completion = token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens")
+    prompt = token_count(usage, "prompt_tokens")
+    completion = token_count(usage, "completion_tokens")
     # Gemini leaves its thinking out of the completion, but bills it and counts it in the total.
     unlisted = max(token_count(usage, "total_tokens") - prompt - completion, 0)
     return Usage(

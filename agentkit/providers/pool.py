@@ -1,7 +1,7 @@
 """Kept-alive connections to providers, which another thread can cut.
 
 Each request borrows a whole httpx transport. A shared one would not say which socket a request is waiting on,
-and cutting that socket is the only way to end a blocked read. No cookie is sent, since a line serves many tenants.
+and cutting that socket is the only way to end a blocked read. No cookie is sent, since one serves many tenants.
 """
 
 import atexit
@@ -9,7 +9,6 @@ import os
 import socket
 import ssl
 import threading
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -18,10 +17,13 @@ from urllib.request import getproxies
 
 import httpx
 
+from agentkit.seams import Seam
+
+# For all addresses together, since each tenant may have its own.
 MAX_IDLE = 500
 
 
-class Line:
+class Connection:
     def __init__(self) -> None:
         # A client knows which addresses a proxy is for. Otherwise it would only add to the cost of each request.
         self._sender = httpx.Client(verify=_tls()) if getproxies() else httpx.HTTPTransport(verify=_tls())
@@ -59,30 +61,43 @@ def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-_idle: defaultdict[str, list[Line]] = defaultdict(list)
+_idle: dict[str, list[Connection]] = {}  # by address, with the one that was used longest ago first
 _lock = threading.Lock()
 
 
+@Seam
 @contextmanager
-def borrow(base_url: str) -> Iterator[Line]:
+def borrow(base_url: str) -> Iterator[Connection]:
     with _lock:
-        line = _idle[base_url].pop() if _idle[base_url] else None
-    line = line or Line()
+        connection = _take(base_url, -1) if base_url in _idle else None
+    connection = connection or Connection()
     try:
-        yield line
+        yield connection
     finally:
-        with _lock:
-            if keep := not line.was_cut and len(_idle[base_url]) < MAX_IDLE:
-                _idle[base_url].append(line)
-        if not keep:
-            line.close()
+        for unwanted in [connection] if connection.was_cut else _put_back(base_url, connection):
+            unwanted.close()
+
+
+def _take(base_url: str, position: int) -> Connection:
+    connection = _idle[base_url].pop(position)
+    if not _idle[base_url]:
+        del _idle[base_url]
+    return connection
+
+
+def _put_back(base_url: str, connection: Connection) -> list[Connection]:
+    """Returns those that have to make room for it."""
+    with _lock:
+        _idle[base_url] = [*_idle.pop(base_url, ()), connection]
+        too_many = sum(map(len, _idle.values())) - MAX_IDLE
+        return [_take(next(iter(_idle)), 0) for _ in range(too_many)]
 
 
 @atexit.register
 def _close_idle() -> None:
-    for lines in _idle.values():
-        for line in lines:
-            line.close()
+    for connections in _idle.values():
+        for connection in connections:
+            connection.close()
 
 
 def _forget_inherited() -> None:

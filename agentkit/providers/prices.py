@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import TYPE_CHECKING
 
-from agentkit.conf import settings
+from agentkit.conf import PLATFORM, TenantSettings, settings
 from agentkit.exceptions import ConfigurationError, suggest
 from agentkit.providers.types import Billing, Reply, Usage
 
@@ -27,10 +27,10 @@ OLLAMA_WINDOW = 4096
 GEMINI_PRO_WINDOW = 1_048_576
 
 
-def rates(model: str) -> dict[str, Decimal]:
+def rates(model: str, tenant: TenantSettings = PLATFORM) -> dict[str, Decimal]:
     """A model's entry in PRICES, per million tokens."""
-    entry = settings.PRICES[model]
-    where = f'AGENTKIT["PRICES"]["{model}"]'
+    entry = tenant.prices[model]
+    where = tenant.where("PRICES", model)
     for key in set(entry) - set(_RATES):
         raise ConfigurationError(f"{where} has the unknown key {key!r}. {suggest(key, _RATES)}")
     try:
@@ -47,18 +47,18 @@ def may_be_known(model: str) -> bool:
     return model in settings.PRICES or model.partition(":")[0] in _VENDORS
 
 
-def cost_of(model: str, reply: Reply) -> Decimal | None:
-    return cost(model, reply.usage, reply.billing) if reply.usage else None
+def cost_of(model: str, reply: Reply, tenant: TenantSettings = PLATFORM) -> Decimal | None:
+    return cost(model, reply.usage, reply.billing, tenant) if reply.usage else None
 
 
-def cost(model: str, usage: Usage, billing: Billing | None = None) -> Decimal | None:
+def cost(model: str, usage: Usage, billing: Billing | None = None, tenant: TenantSettings = PLATFORM) -> Decimal | None:
     billing = billing or Billing()
     # OpenRouter's cache counts can add up to more than the input.
     read = min(usage.cached_input_tokens, usage.input_tokens)
     written = min(usage.cache_write_tokens, usage.input_tokens - read)
-    if model in settings.PRICES:
+    if model in tenant.prices:
         counts = (usage.input_tokens - read - written, usage.output_tokens, read, written)
-        total = sum(rate * count for rate, count in zip(rates(model).values(), counts, strict=True))
+        total = sum(rate * count for rate, count in zip(rates(model, tenant).values(), counts, strict=True))
         return (total / Decimal(1_000_000)).quantize(_PRECISION)
     if billing.reported_cost is not None:
         return billing.reported_cost.quantize(_PRECISION)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 def parse_events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
     """Each event's name and data. A last event counts without its blank line, which some servers leave off."""
-    name, data = "", []
+    name = ""
+    data = []
     for line in _lines(chunks):
         field, _, value = line.decode("utf-8", "replace").removeprefix("\ufeff").partition(":")
         if field == "data":
@@ -15,7 +16,8 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
         elif not line:
             if data:
                 yield name, "\n".join(data)
-            name, data = "", []
+            name = ""
+            data = []
     if data:
         yield name, "\n".join(data)
 

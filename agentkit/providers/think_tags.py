@@ -40,7 +40,8 @@ class Splitter:
         self._has_opened = self._has_reasoned = self._is_answering = False
 
     def feed(self, text: str) -> Iterator[tuple[Channel, str]]:
-        text, self._held = self._held + text, ""
+        text = self._held + text
+        self._held = ""
         position = 0
         while position < len(text) and not self._is_answering:
             if self._closing:
@@ -58,14 +59,16 @@ class Splitter:
             yield "reasoning" if self._closing else "text", rest
 
     def _take_blanks(self) -> str:
-        blanks, self._blanks = self._blanks, []
+        blanks = self._blanks
+        self._blanks = []
         return "" if self._has_opened else "".join(blanks)
 
     def _read_opening(self, text: str, position: int) -> int:
         start = next(_NOT_BLANK.finditer(text, position)).start()
         self._blanks.append(text[position:start])
         if opening := _OPENING.match(text, start):
-            self._closing, self._has_opened = _TAGS[opening[0].lower()], True
+            self._closing = _TAGS[opening[0].lower()]
+            self._has_opened = True
             return opening.end()
         head = text[start : start + _LONGEST]
         if any(tag.startswith(head.lower()) for tag in _TAGS):
@@ -111,10 +114,12 @@ def _split(text: str) -> tuple[str, str]:
     pieces: dict[Channel, list[str]] = {"reasoning": [], "text": []}
     for channel, piece in (*splitter.feed(text), *splitter.finish()):
         pieces[channel].append(piece)
-    reasoning, answer = "".join(pieces["reasoning"]), "".join(pieces["text"])
+    reasoning = "".join(pieces["reasoning"])
+    answer = "".join(pieces["text"])
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
     for closing in islice(_CLOSING.finditer(answer), _MOST_MENTIONS):
-        before, after = answer[: closing.start()], answer[closing.end() :]
+        before = answer[: closing.start()]
+        after = answer[closing.end() :]
         if not _is_mention(before, after):
             return f"{reasoning}\n{before}".strip(), after.lstrip()
     return reasoning, answer
@@ -133,7 +138,8 @@ def without_drafts(text: str) -> str:
 
 def _is_mention(before: str, after: str) -> bool:
     """Whether the closing tag between these is part of what an answer says."""
-    line, rest_of_line = before.rpartition("\n")[2], after.partition("\n")[0]
+    line = before.rpartition("\n")[2]
+    rest_of_line = after.partition("\n")[0]
     is_paired = any(tag.removesuffix(">") in before.lower() for tag in _TAGS)  # it may have attributes
     is_in_code = before.count("`") % 2 == 1 and "`" in after
     is_in_string = line.replace('\\"', "").count('"') % 2 == 1 and '"' in rest_of_line

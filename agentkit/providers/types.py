@@ -14,7 +14,7 @@ Finish = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
 class Provider:
     alias: str
     protocol: str
-    base_url: str
+    base_url: str = field(repr=False)  # it may hold a password
     api_key: str = field(repr=False)
     stream: bool
     timeout: float

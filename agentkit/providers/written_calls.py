@@ -31,7 +31,8 @@ def has_markup(text: str, tools: Collection[str]) -> bool:
         return True
     if not (opening := _MARKUP.search(text)):
         return text.endswith(_CLOSING) and is_bare_call(text.rpartition("</")[0], tools)
-    before, call = text[: opening.start()], text[opening.start() :]
+    before = text[: opening.start()]
+    call = text[opening.start() :]
     is_quoted = before.count("`") % 2 == 1
     goes_on_with_data = text[opening.end() :].lstrip().startswith(("{", "[", "<"))
     is_whole = goes_on_with_data or call.endswith((">", "}", "]", "```"))

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, Field
 
 from agentkit.blocks import ToolCall
 from agentkit.definitions import registry
-from agentkit.definitions.agents import Agent, Directed
+from agentkit.definitions.agents import Agent
 from agentkit.definitions.budget import Budget
 from agentkit.engine.runner import replies
-from agentkit.engine.runner.work import Work
+from agentkit.engine.runner.run import EMPTY_STEP, DirectedAgent, Director, Step, TurnRun
 from agentkit.engine.transitions import turns
 from agentkit.text import as_text, dumps
 
@@ -65,7 +65,7 @@ def build(definition: Mapping[str, Any]) -> Agent | None:
     if len(tools) < len(definition["tools"]):
         return None
     if name == "run_tool":
-        return Directed(name="agentkit-run_tool", tools=tools, direct=_call_once)
+        return DirectedAgent(name="agentkit-run_tool", tools=tools, director=OneToolDirector())
     return Agent(
         name="agentkit-loop",
         instructions=definition["instructions"],
@@ -90,14 +90,19 @@ def _decides_among(tools: list[str]) -> Any:
     return check
 
 
-def _call_once(work: Work) -> None:
-    """Plays the model's part: asks for the one tool, and then gives its result as the answer."""
-    turn = work.turn
-    if (execution := work.history[-1].tool_execution) is None:
-        (name,) = work.agent.all_tools
-        block: ToolCall = {"type": "tool_call", "id": "", "name": name, "arguments": turn.input}
-        replies.record(work, replies.Verdict([block], [replies.plan_call(work, block)]))
-    elif execution.error:
-        turns.fail(turn, execution.error["code"], execution.error["message"])
-    else:
-        turns.complete(turn, as_text(execution.result), execution.result)
+class OneToolDirector(Director):
+    """Plays the model's part: asks for the agent's one tool, and then gives its result as the answer."""
+
+    def next_step(self, run: TurnRun) -> Step[Any] | None:
+        turn = run.turn
+        execution = run.history[-1].tool_execution
+        if execution is None:
+            (name,) = run.agent.all_tools
+            block: ToolCall = {"type": "tool_call", "id": "", "name": name, "arguments": turn.input}
+            replies.record(run, replies.Verdict([block], [replies.plan_tool_call(run, block)]))
+            return EMPTY_STEP
+        if execution.error:
+            turns.fail(turn, execution.error["code"], execution.error["message"])
+        else:
+            turns.complete(turn, as_text(execution.result), execution.result)
+        return None

@@ -10,7 +10,8 @@ from agentkit.conf import settings
 from agentkit.definitions import registry
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.tools import Tool, tool
-from agentkit.engine import prompt, summary_prompt
+from agentkit.engine.prompt import summary_prompt
+from agentkit.engine.prompt.history import history_of
 from agentkit.engine.verbs.nested import run_nested
 from agentkit.exceptions import ConfigurationError, InvalidInput, ToolError, TurnFailed, suggest
 from agentkit.models import Message, Turn
@@ -33,7 +34,8 @@ class Step(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R]) -> None:
         update_wrapper(self, function)
-        self._function, self.name = function, function.__name__
+        self._function = function
+        self.name = function.__name__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -60,8 +62,8 @@ def _ask(name: str, question: Mapping[str, Any], options: Options, **definition:
 
 
 def _answered(turn: Turn) -> dict[str, Any]:
-    call = turn.raise_for_status().model_calls.latest("created_at")
-    return {**turn.output_data, "model": f"{call.provider}:{call.model}"}
+    model_call = turn.raise_for_status().model_calls.latest("created_at")
+    return {**turn.output_data, "model": f"{model_call.provider}:{model_call.model}"}
 
 
 def _readable(history: Any) -> Any:
@@ -153,7 +155,7 @@ def loop(
     tool_calling: Literal["native", "json"] = "native",
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """The `answer`, the `steps` taken, the `turn`'s id, and why it `stopped`: final, max_steps or approval."""
+    """The `answer`, the `steps` taken, the `turn`'s id, and why it `stopped`: final, max_steps, approval or wait."""
     if not (type(max_steps) is int and max_steps >= 1 and tool_calling in ("native", "json")):
         raise InvalidInput('max_steps must be at least 1, and tool_calling "native" or "json".')
     tools = list(dict.fromkeys(_registered(name).name for name in tool_names))
@@ -174,11 +176,14 @@ def loop(
         for execution in (executions[call["execution"]] for call in calls_of(message.content))
     ]
     if not turn.has_ended:
-        answer, stopped = None, "approval"
+        answer = None
+        stopped = "wait" if any(each.is_waiting for each in executions.values()) else "approval"
     elif turn.error and turn.error["code"] == "budget_steps":
-        answer, stopped = steps[-1]["observation"] if steps else "", "max_steps"
+        answer = steps[-1]["observation"] if steps else ""
+        stopped = "max_steps"
     else:
-        answer, stopped = turn.raise_for_status().output_text, "final"
+        answer = turn.raise_for_status().output_text
+        stopped = "final"
     return {"answer": answer, "steps": steps, "stopped": stopped, "turn": turn.pk}
 
 
@@ -191,8 +196,9 @@ def as_child(function: Callable[..., dict[str, Any]], context: ToolContext, *arg
 
 def so_far(context: ToolContext) -> list[Message]:
     """The latest of what a turn has seen, as much as fits in a step's input."""
-    history, room = [], min(settings.MAX_INPUT_CHARS // 2, 100_000)
-    for message in reversed(prompt.history_of(context.turn)):
+    history = []
+    room = min(settings.MAX_INPUT_CHARS // 2, 100_000)
+    for message in reversed(history_of(context.turn)):
         if (room := room - message.size) < 0:
             break
         history.append(message)

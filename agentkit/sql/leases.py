@@ -1,20 +1,16 @@
 """A tool's use of its thread's connections. Tools never get the whole of a pool, and one that hangs loses its part."""
 
 import math
-import os
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from django.db import OperationalError, connections
 
-from agentkit.sql import pools
-from agentkit.sql.sessions import first_wrapper
+from agentkit.sql import django_internals, other_threads, pools, postgres
 
 # For each pool, the places in it that tools may take. One is kept, so that the engine can always commit.
 _places: WeakKeyDictionary[Any, threading.Semaphore] = WeakKeyDictionary()
@@ -31,7 +27,7 @@ class Lease:
         self._connections: list[Any] = []
         self._hooks = ExitStack()
         self._held: dict[str, threading.Semaphore] = {}
-        self._session_ids: dict[str, int] = {}  # on MySQL, whose driver won't tell while a query is under way
+        self._session_ids: dict[str, int] = {}  # on MySQL
         self._cut: list[Any] = []  # drivers' connections, which only their own thread can safely close
         self._closing = threading.RLock()
         self._querying = threading.RLock()
@@ -55,29 +51,20 @@ class Lease:
         _thread.lease = self
         self._connections = list(connections.all())
         for connection in self._connections:
-            self._hooks.enter_context(first_wrapper(connection, self._query))
+            self._hooks.enter_context(django_internals.first_wrapper(connection, self._query))
             self._hooks.callback(setattr, connection, "settings_dict", connection.settings_dict)
-            self._wrap(connection, "connect", self._connect)
-            self._wrap(connection, "close", self._close)
+            self._hooks.enter_context(django_internals.wrapping(connection, "connect", self._connect))
+            self._hooks.enter_context(django_internals.wrapping(connection, "close", self._close_and_free_place))
             self._note_session(connection)
 
     def _note_session(self, connection: Any) -> None:
-        if connection.vendor == "mysql" and connection.connection is not None:
-            with suppress(connection.Database.Error):  # closed in a transaction
-                self._session_ids[connection.alias] = connection.connection.thread_id()
-
-    def _wrap(self, connection: Any, method: str, wrapper: Callable[..., Any]) -> None:
-        """Django has no hook for the moments just before a connection is taken or given back."""
-        original = getattr(connection, method)
-        if method in vars(connection):
-            self._hooks.callback(setattr, connection, method, original)
-        else:
-            self._hooks.callback(delattr, connection, method)
-        setattr(connection, method, partial(wrapper, connection, original))
+        if session_id := other_threads.mysql_session_id(connection):
+            self._session_ids[connection.alias] = session_id
 
     def _detach(self) -> None:
         with self._closing, self._hooks:
-            leased, self._connections = self._connections, []
+            leased = self._connections
+            self._connections = []
             _thread.lease = None
             for connection in leased:
                 if self.is_recalled and not connection.in_atomic_block:
@@ -116,7 +103,7 @@ class Lease:
         connection.close()  # so that a backend forgets what it had set on the old one, such as a search path
         pools.bypass(connection)
 
-    def _close(self, connection: Any, close: Callable[[], None]) -> None:
+    def _close_and_free_place(self, connection: Any, close: Callable[[], None]) -> None:
         with self._closing:
             try:
                 close()
@@ -143,7 +130,7 @@ class Lease:
             in_use = [(each, driver) for each in self._connections if (driver := each.connection) is not None]
             for connection, driver in in_use:
                 with suppress(Exception):  # it may have broken by itself
-                    _interrupt(connection, driver, self._session_ids.get(connection.alias))
+                    other_threads.cut(connection, driver, self._session_ids.get(connection.alias))
         # In this order, since a query may close a connection.
         with self._querying, self._closing:
             for connection, driver in in_use:
@@ -153,21 +140,11 @@ class Lease:
 
     def _disown(self, connection: Any, driver: Any) -> None:
         """As Django's `close` does, but with no call that is unsafe while the tool's thread is in the driver."""
-        if connection.closed_in_transaction:
+        if django_internals.is_closed_in_transaction(connection):
             return
-        if connection.in_atomic_block:
-            connection.closed_in_transaction = connection.needs_rollback = True
-        else:
-            connection.connection = None
-        with suppress(Exception):
-            if connection.vendor == "sqlite":
-                driver.rollback()
-            elif connection.vendor == "postgresql":
-                driver.cursor().execute("SELECT 1")  # it fails, and so the driver learns that it was cut
-        if pool := getattr(driver, "_pool", None):
-            driver.pgconn.finish()
-            pool.putconn(driver)
-        else:
+        django_internals.mark_as_closed(connection)
+        other_threads.end_cut_transaction(connection, driver)
+        if not postgres.give_back_closed(driver):
             self._cut.append(driver)
         self._give_up_place(connection)
 
@@ -184,18 +161,3 @@ def suspended() -> Iterator[None]:
         yield
     finally:
         lease._attach()
-
-
-def _interrupt(connection: Any, driver: Any, session_id: int | None) -> None:
-    """Make a query that is under way fail now, and have the server drop the session."""
-    if connection.vendor == "postgresql":
-        with socket.socket(fileno=os.dup(driver.fileno())) as line:
-            try:
-                driver.cancel()  # a server that is busy doesn't notice that its client has gone
-            finally:
-                line.shutdown(socket.SHUT_RDWR)
-    elif connection.vendor == "mysql":
-        with connections[connection.alias].cursor() as cursor:
-            cursor.execute("KILL %s", [session_id])
-    elif connection.vendor == "sqlite":
-        driver.interrupt()

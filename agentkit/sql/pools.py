@@ -5,8 +5,7 @@ from typing import Any
 
 from django.db import Error, connections
 
-# All that DISCARD ALL does to a session's identity, without dropping the engine's prepared statements.
-_RESET = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()"
+from agentkit.sql import django_internals, postgres
 
 
 def is_pooled(connection: Any) -> bool:
@@ -39,27 +38,10 @@ def bypass(connection: Any) -> None:
 
 def reset_on_return(connection: Any) -> None:
     """Whoever next closes this connection, it goes back to the pool as the pool made it."""
-
-    def reset_and_close() -> None:
-        del connection._close
-        if is_pooled(connection):
-            _reset(connection)
-        connection._close()
-
-    if is_pooled(connection) and connection.connection is not None and "_close" not in vars(connection):
-        connection._close = reset_and_close
+    if is_pooled(connection) and connection.connection is not None:
+        django_internals.before_next_close(connection, _reset)
 
 
 def _reset(connection: Any) -> None:
-    driver = connection.connection
-    role = connection.settings_dict["OPTIONS"].get("assume_role")
-    as_django_sets = {"TimeZone": connection.timezone_name, "role": role}
-    settings = [(name, value) for name, value in as_django_sets.items() if value]
-    sql = _RESET + "; SELECT set_config(%s, %s, false)" * len(settings)
-    try:
-        driver.rollback()
-        driver.autocommit = True
-        with connection.Database.ClientCursor(driver) as cursor:
-            cursor.execute(sql, [each for setting in settings for each in setting])
-    except connection.Database.Error:
-        driver.pgconn.finish()  # so that the pool replaces it
+    if is_pooled(connection):  # it may have been bypassed since
+        postgres.reset_session(connection)

@@ -14,13 +14,13 @@ from django.db import ProgrammingError, connections
 from django.db.backends.signals import connection_created
 from django.db.transaction import TransactionManagementError
 
-from agentkit.sql import pools
+from agentkit.sql import django_internals, pools, postgres
+from agentkit.sql.django_internals import fingerprint, first_wrapper
 
 logger = logging.getLogger(__name__)
 
 # Set for one transaction, these outlast the context that set them, and would change what the engine can do.
 _LINGERING = ("role", "search_path", "idle_in_transaction_session_timeout")
-_FAILED_OR_LOST = (3, 4)  # libpq's PQTRANS_INERROR and PQTRANS_UNKNOWN
 
 
 class SessionState:
@@ -28,7 +28,8 @@ class SessionState:
 
     def __init__(self, make_context: Callable[[], AbstractContextManager[object]], *, is_plain: bool = False) -> None:
         """`is_plain` is for a context that is known to leave connections alone, which saves a few statements."""
-        self._make_context, self._is_plain = make_context, is_plain
+        self._make_context = make_context
+        self._is_plain = is_plain
         self._context: AbstractContextManager[object] | None = None
         self._cleanup = ExitStack()
         self.touches_connections = False
@@ -65,12 +66,13 @@ class SessionState:
             self._cleanup = cleanup.pop_all()
         self._own_blocks = self._blocks()
         self._in_own_transaction = [each for each in in_autocommit if each.in_atomic_block]
-        self._own_hooks = {each: len(each.run_on_commit) for each in self._in_own_transaction}
+        self._own_hooks = {each: django_internals.count_commit_hooks(each) for each in self._in_own_transaction}
         self.holds_connection = self.touches_connections and any(each.connection for each in self._connections)
 
     def leave(self, error: BaseException | None = None) -> None:
         """The context is told of `error`, but can't suppress it."""
-        context, self._context = self._context, None
+        context = self._context
+        self._context = None
         details = (type(error), error, error.__traceback__) if error else (None, None, None)
         hooks = self._defer_commit_hooks()
         try:
@@ -88,7 +90,7 @@ class SessionState:
     @contextmanager
     def left(self) -> Iterator[None]:
         """Leave the context for a while. Not if a transaction is open that isn't its own, which would be torn."""
-        is_outermost = all(getattr(block, "_from_testcase", False) for block in self._outer_blocks)
+        is_outermost = all(map(django_internals.is_of_test_case, self._outer_blocks))
         if not (self.is_entered and self.touches_connections and is_outermost and self._blocks() == self._own_blocks):
             yield
             return
@@ -114,7 +116,7 @@ class SessionState:
                 statements[context["connection"].alias].append((sql, params))
             return result
 
-        before = list(map(_fingerprint, self._connections))
+        before = list(map(fingerprint, self._connections))
         try:
             with ExitStack() as recorders:
                 for connection in self._connections:
@@ -124,7 +126,7 @@ class SessionState:
                 self._context = context
         finally:
             # A backend may only note the tenant, and send it with the next query, as django-tenants does.
-            has_changed = before != list(map(_fingerprint, self._connections))
+            has_changed = before != list(map(fingerprint, self._connections))
             self.touches_connections = has_changed or any(statements.values())
             if self.touches_connections:
                 for connection in self._connections:
@@ -138,8 +140,9 @@ class SessionState:
         due: list[Callable[[], object]] = []
         # Not those that entering it added: to run them inside it would add them again.
         for connection, own in self._own_hooks.items():
-            hooks = connection.run_on_commit
-            hooks[own:] = [(savepoints, partial(due.append, hook), False) for savepoints, hook, _ in hooks[own:]]
+            django_internals.wrap_commit_hooks(
+                connection, lambda hook: partial(due.append, hook), skip=own, robust=False
+            )
         return due
 
     def _run_inside(self, hooks: list[Callable[[], object]]) -> None:
@@ -154,7 +157,7 @@ class SessionState:
                 logger.exception("An on_commit hook raised")
 
     def _blocks(self) -> list[object]:
-        return [block for connection in self._connections for block in connection.atomic_blocks]
+        return [block for connection in self._connections for block in django_internals.open_blocks(connection)]
 
     def _discard_connections(self) -> None:
         """After the context has failed, there is no knowing what is still set on them."""
@@ -164,25 +167,10 @@ class SessionState:
             pools.release()
 
 
-@contextmanager
-def first_wrapper(connection: Any, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """As `connection.execute_wrapper`, but the block may add a wrapper of its own that outlasts it."""
-    connection.execute_wrappers.insert(0, wrapper)
-    try:
-        yield
-    finally:
-        connection.execute_wrappers.remove(wrapper)
-
-
-def _fingerprint(connection: Any) -> object:
-    return dict(vars(connection)), list(connection.execute_wrappers)
-
-
 def _is_broken(connection: Any) -> bool:
-    if connection.needs_rollback or connection.connection is None:
+    if django_internals.must_roll_back(connection) or connection.connection is None:
         return True
-    # Django knows nothing of an error in raw SQL.
-    return connection.vendor == "postgresql" and connection.connection.info.transaction_status in _FAILED_OR_LOST
+    return connection.vendor == "postgresql" and postgres.has_failed_transaction(connection)
 
 
 def _refuse(*_: object) -> NoReturn:
@@ -208,8 +196,8 @@ def _repeat(connection: Any, **_: Any) -> None:
     pools.reset_on_return(connection)
     try:
         for sql, params in statements:
-            # The driver's cursor: a backend that sets the tenant on its own cursors must not think that it has.
-            cursor = connection.create_cursor()
+            # A backend that sets the tenant on its own cursors must not think that it has.
+            cursor = django_internals.unwrapped_cursor(connection)
             cursor.execute(sql, params)
             cursor.close()
     except BaseException:
@@ -224,6 +212,6 @@ def _restoring_settings(connection: Any) -> Iterator[None]:
         cursor.execute("SELECT " + ", ".join(f"current_setting('{name}')" for name in _LINGERING))
         values = cursor.fetchone()
     yield
-    if not connection.needs_rollback:
+    if not django_internals.must_roll_back(connection):
         with connection.cursor() as cursor:
             cursor.execute("SELECT " + ", ".join(f"set_config('{name}', %s, true)" for name in _LINGERING), values)

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentkit.background import Background
 from agentkit.conf import settings
-from agentkit.models import db
+from agentkit.sql import transactions
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Publisher(Background[str]):
     def tick(self, members: list[str]) -> None:
         for url in members:
             self.discard(url)  # first, so that a message that comes meanwhile adds it again
-        # A commit may have poked a turn several times.
+        # A commit may have given notice of one turn several times.
         messages = dict.fromkeys(self._waiting.popleft() for _ in range(len(self._waiting)))
         try:
             pipeline = client(members[0]).pipeline(transaction=False)
@@ -69,12 +69,12 @@ publisher = Publisher()
 atexit.register(publisher.finish)
 
 
-def publish(turn_id: str, delta: list[Any] | None = None) -> None:
-    """Send a piece of a reply or, with none, word that the turn's rows have changed."""
+def publish(row_id: str, delta: list[Any] | None = None) -> None:
+    """Send a piece of a turn's reply or, with none, word that a turn or a conversation has changed."""
     if url := settings.REDIS_URL:
-        publisher.put(url, PREFIX + turn_id, json.dumps(delta))
+        publisher.put(url, PREFIX + row_id, json.dumps(delta))
 
 
-def poke_after_commit(turn_id: str) -> None:
+def notify_after_commit(row_id: str) -> None:
     if settings.REDIS_URL:
-        db.on_commit(lambda: publish(turn_id))
+        transactions.on_commit(lambda: publish(row_id))

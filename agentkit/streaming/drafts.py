@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from agentkit.background import Background
 from agentkit.conf import settings
-from agentkit.models import ModelCall, db
-from agentkit.sql import pools
+from agentkit.models import ModelCall
+from agentkit.sql import database, pools
 from agentkit.streaming import bus
 from agentkit.text import clean
 
@@ -16,13 +16,15 @@ CHARS_A_SECOND = 20_000
 
 
 class DraftWriter:
-    def __init__(self, call_id: str, watched_as: list[str]) -> None:
-        self.call_id, self.watched_as = call_id, watched_as
+    def __init__(self, model_call_id: str, watched_as: list[str]) -> None:
+        self.model_call_id = model_call_id
+        self.watched_as = watched_as
         self.texts = {"text": "", "reasoning": ""}
-        self.flushed_size, self.flushed_at = 0, 0.0
+        self.flushed_size = 0
+        self.flushed_at = 0.0
 
     def __enter__(self) -> "DraftWriter":
-        if db.is_shared():
+        if database.is_shared():
             flusher.add(self)
         return self
 
@@ -30,19 +32,21 @@ class DraftWriter:
         flusher.discard(self)
 
     def add(self, channel: str, text: str) -> None:
-        offset, text = len(self.texts[channel]), clean(text)
+        offset = len(self.texts[channel])
+        text = clean(text)
         self.texts[channel] += text
         for turn_id in self.watched_as:
-            bus.publish(turn_id, [self.call_id, channel, offset, text])
+            bus.publish(turn_id, [self.model_call_id, channel, offset, text])
 
     def flush(self) -> None:
         texts = dict(self.texts)
         size = sum(map(len, texts.values()))
         if size > self.flushed_size and time.monotonic() - self.flushed_at >= size / CHARS_A_SECOND:
-            # The status is this write's fence: whoever revokes a claim also closes its call.
-            running = ModelCall.objects.filter(pk=self.call_id, status=ModelCall.Status.RUNNING)
+            # The status is this write's fence: whoever revokes a claim also closes its model call.
+            running = ModelCall.objects.filter(pk=self.model_call_id, status=ModelCall.Status.RUNNING)
             running.update(draft=texts, updated_at=timezone.now())
-            self.flushed_size, self.flushed_at = size, time.monotonic()
+            self.flushed_size = size
+            self.flushed_at = time.monotonic()
 
 
 class Flusher(Background[DraftWriter]):

@@ -11,8 +11,11 @@ from django.utils.translation import gettext
 from agentkit.blocks import calls_of, reasoning_of
 from agentkit.exceptions import InvalidInput
 from agentkit.models import Message, Turn
+from agentkit.models.tool_execution import SUBMITTED
 from agentkit.streaming import redaction
-from agentkit.streaming.state import Draft, TurnState
+from agentkit.streaming.state import Draft, TurnState, WatchedTurn
+
+_NO_QUESTION = dict.fromkeys(("prompt", "expects", "arguments"))
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,10 @@ class Event:
     id: str
     type: str
     data: dict[str, Any]
+
+
+def not_an_event_id() -> InvalidInput:
+    return InvalidInput(gettext("Last-Event-ID is not the id of an event from this stream."), field="last_event_id")
 
 
 @dataclass
@@ -34,18 +41,17 @@ class Cursor:
     text: int = 0
     reasoning: int = 0
     checksum: int = 0
-    call_id: str = ""
+    model_call_id: str = ""
 
     @classmethod
     def parse(cls, event_id: str | None) -> "Cursor":
         if not event_id:
             return cls()
         if not re.fullmatch(r"([0-9]{1,10}\.){6}\w{0,32}", event_id, re.ASCII):
-            message = gettext("Last-Event-ID is not the id of an event from this stream.")
-            raise InvalidInput(message, field="last_event_id")
-        *numbers, call_id = event_id.split(".")
+            raise not_an_event_id()
+        *numbers, model_call_id = event_id.split(".")
         entries, sequence, part, text, reasoning, checksum = map(int, numbers)
-        return cls(entries, sequence, part, text, reasoning, checksum, call_id)
+        return cls(entries, sequence, part, text, reasoning, checksum, model_call_id)
 
     def is_at_end(self, turn: Turn | None) -> bool:
         return turn is None or (turn.has_ended and self.entries >= len(turn.timeline))
@@ -56,22 +62,21 @@ class Cursor:
             error = {"code": "deleted", "message": gettext("The conversation was deleted.")}
             yield self._event("done", status="cancelled", error=error, output_text="", output_data=None)
             return
-        if self.call_id in state.dropped_calls:
+        if self.model_call_id in state.dropped_model_calls:
             yield from self._reset()
         for message in state.messages:
             if message.sequence > self.sequence:
-                yield from self._timeline(state.turn, before=message.sequence)
+                yield from self._timeline(state, before=message.sequence)
                 yield from self._message(message)
-        yield from self._timeline(state.turn)
-        if state.draft and (state.draft.text or state.draft.reasoning):
-            if state.draft.call_id != self.call_id:
-                yield from self._reset()
-            yield from self._deltas(state.draft)
+        yield from self._timeline(state)
+        yield from self._draft(state.draft)
 
     def _event(self, type: str, /, **data: Any) -> Event:
         return Event(".".join(map(str, astuple(self))), type, data)
 
-    def _timeline(self, turn: Turn, before: float = float("inf")) -> Iterator[Event]:
+    def _timeline(self, state: TurnState, before: float = float("inf")) -> Iterator[Event]:
+        turn = state.turn
+        assert turn
         for entry in turn.timeline[self.entries :]:
             if entry["after"] >= before:
                 return
@@ -84,22 +89,46 @@ class Cursor:
                 yield self._event("done", status=turn.status, **outcome)
             elif "approval" in entry:
                 yield self._event("approval", **entry["approval"])
+            elif "wait" in entry:
+                question = state.questions.get(entry["wait"]["id"], _NO_QUESTION)
+                yield self._event("wait", **entry["wait"], **question)
             else:
                 yield self._event("status", status=entry["status"], reason=entry["reason"])
 
     def _message(self, message: Message) -> Iterator[Event]:
-        if message.role == Message.Role.ASSISTANT and not self.part:
-            reply = Draft(self.call_id, message.text, reasoning_of(message.content))
+        if message.role == Message.Role.ASSISTANT and message.turn_id and not self.part:
+            reply = Draft(self.model_call_id, message.text, reasoning_of(message.content))
             if self.checksum != self._checksum(reply):
                 yield from self._reset()
             yield from self._deltas(reply)
         else:
             yield from self._reset()
         self._drop_reply()
-        parts = list(_parts(message))
+        parts = list(self._parts(message))
         for index, (kind, data) in list(enumerate(parts, 1))[self.part :]:
             self.sequence, self.part = (message.sequence, 0) if index == len(parts) else (self.sequence, index)
             yield self._event(kind, **data)
+
+    def _parts(self, message: Message) -> Iterator[tuple[str, dict[str, Any]]]:
+        if execution := message.tool_execution:
+            outcome = {
+                "status": execution.status,
+                "result": redaction.result(execution),
+                "error": redaction.error(execution),
+            }
+            if execution.background:  # its row goes on changing, and a replay must not
+                outcome = {"status": "submitted", "result": SUBMITTED, "error": None}
+            yield "tool_result", {"id": execution.pk, "name": execution.tool_name, **outcome}
+            return
+        yield "message", {"id": message.pk, "role": message.role, "agent": message.agent_name, "text": message.text}
+        for call in calls_of(message.content):
+            yield "tool_call", {"id": call["execution"], "name": call["name"], "arguments": redaction.arguments(call)}
+
+    def _draft(self, draft: Draft | None) -> Iterator[Event]:
+        if draft and (draft.text or draft.reasoning):
+            if draft.model_call_id != self.model_call_id:
+                yield from self._reset()
+            yield from self._deltas(draft)
 
     def _deltas(self, reply: Draft) -> Iterator[Event]:
         # A server that is behind the one that the watcher came from has nothing to add yet.
@@ -109,7 +138,8 @@ class Cursor:
             whole = getattr(reply, channel)
             if new := whole[getattr(self, channel) :]:
                 setattr(self, channel, len(whole))
-                self.call_id, self.checksum = reply.call_id, self._checksum(reply)
+                self.model_call_id = reply.model_call_id
+                self.checksum = self._checksum(reply)
                 yield self._event(f"{channel}_delta", text=new)
 
     def _reset(self) -> Iterator[Event]:
@@ -119,21 +149,21 @@ class Cursor:
 
     def _drop_reply(self) -> None:
         self.text = self.reasoning = self.checksum = 0
-        self.call_id = ""
+        self.model_call_id = ""
 
     def _checksum(self, reply: Draft) -> int:
         return zlib.crc32((reply.reasoning[: self.reasoning] + reply.text[: self.text]).encode())
 
 
-def _parts(message: Message) -> Iterator[tuple[str, dict[str, Any]]]:
-    if execution := message.tool_execution:
-        outcome = {
-            "status": execution.status,
-            "result": redaction.result(execution),
-            "error": redaction.error(execution),
-        }
-        yield "tool_result", {"id": execution.pk, "name": execution.tool_name, **outcome}
-        return
-    yield "message", {"id": message.pk, "role": message.role, "agent": message.agent_name, "text": message.text}
-    for call in calls_of(message.content):
-        yield "tool_call", {"id": call["execution"], "name": call["name"], "arguments": redaction.arguments(call)}
+class TurnReader:
+    """One watcher's way through a turn."""
+
+    def __init__(self, turn_id: str, cursor: Cursor) -> None:
+        self.watched = WatchedTurn(turn_id)
+        self.is_finished = False
+        self._cursor = cursor
+
+    def read(self, state: TurnState) -> list[Event]:
+        events = list(self._cursor.advance(state))
+        self.is_finished = self._cursor.is_at_end(state.turn)
+        return events

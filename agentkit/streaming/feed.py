@@ -1,19 +1,31 @@
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, Self
 
-from agentkit.streaming.state import TurnState
+
+class Watched(Protocol):
+    """A turn, or a window on a conversation. Watchers of equal ones share a feed."""
+
+    @classmethod
+    def versions(cls, watched: Sequence[Self], /) -> dict[Self, Any]:
+        """For each, a value that changes whenever its state does."""
+
+    def channels(self, current: Any) -> list[str]:
+        """Where on the bus its deltas and the notices of its changes come."""
+
+    def load(self, earlier: Any = None) -> Any:
+        """Its state: a dataclass with a `draft`."""
 
 
 class Feed:
-    """The latest state of one watched turn: its rows, and the deltas that are ahead of them."""
+    """The latest state of what is watched: its rows, and the deltas that are ahead of them."""
 
-    def __init__(self, turn_id: str) -> None:
-        self.turn_id = turn_id
-        self.state: TurnState | None = None
+    def __init__(self, watched: Watched) -> None:
+        self.watched = watched
+        self.state: Any = None
         self.version: Any = "unread"
-        self.is_poked = True
+        self.may_have_changed = True
         self.joined_at = self.read_at = 0.0  # the newest listener must not be given rows older than itself
         self.listeners: set[Callable[[], None]] = set()
         self._early: list[list[Any]] = []  # deltas that came before the text that they follow
@@ -23,16 +35,22 @@ class Feed:
     def has_gap(self) -> bool:
         return bool(self._early)
 
-    def take_rows(self, loaded: TurnState) -> None:
+    @property
+    def channels(self) -> list[str]:
+        return self.watched.channels(self.state)
+
+    def take_rows(self, loaded: Any) -> None:
         with self._lock:
-            live, stored = self.state and self.state.draft, loaded.draft
-            if live and stored and live.call_id == stored.call_id:  # Redis is usually ahead of the rows
-                text, reasoning = max(live.text, stored.text, key=len), max(live.reasoning, stored.reasoning, key=len)
+            live = self.state and self.state.draft
+            stored = loaded.draft
+            if live and stored and live.model_call_id == stored.model_call_id:  # Redis is usually ahead of the rows
+                text = max(live.text, stored.text, key=len)
+                reasoning = max(live.reasoning, stored.reasoning, key=len)
                 loaded = replace(loaded, draft=replace(stored, text=text, reasoning=reasoning))
             self.state = loaded
             self._apply_deltas()
-            # Those of any other call are either over, or will be in the rows soon.
-            self._early = [delta for delta in self._early if stored and delta[0] == stored.call_id]
+            # Those of any other model call are either over, or will be in the rows soon.
+            self._early = [delta for delta in self._early if stored and delta[0] == stored.model_call_id]
 
     def take_delta(self, delta: list[Any]) -> None:
         with self._lock:
@@ -43,12 +61,13 @@ class Feed:
     def _apply_deltas(self) -> None:
         if not (self.state and (draft := self.state.draft)):
             return
-        early, self._early = self._early, []
-        for call_id, channel, offset, text in early:
-            if call_id == draft.call_id and offset <= len(held := getattr(draft, channel)):
+        early = self._early
+        self._early = []
+        for model_call_id, channel, offset, text in early:
+            if model_call_id == draft.model_call_id and offset <= len(held := getattr(draft, channel)):
                 draft = replace(draft, **{channel: held + text[len(held) - offset :]})
             else:
-                self._early.append([call_id, channel, offset, text])
+                self._early.append([model_call_id, channel, offset, text])
         self.state = replace(self.state, draft=draft)
 
     def notify(self) -> None:

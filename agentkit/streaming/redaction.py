@@ -30,6 +30,13 @@ def error(execution: ToolExecution) -> dict[str, str] | None:
     return dict(execution.error) if execution.error else None
 
 
+def question(execution: ToolExecution) -> dict[str, Any]:
+    """Of a `Wait` that is for the owner or their front end."""
+    terms = execution.wait_terms
+    arguments = None if execution.private else execution.written_arguments
+    return {"prompt": terms.prompt, "expects": terms.schema, "arguments": arguments}
+
+
 def content(message: Message) -> list[dict[str, Any]]:
     blocks = []
     for block in message.content:

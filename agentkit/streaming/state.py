@@ -1,17 +1,21 @@
 """A turn's rows at one moment, as far as watchers need them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
 
 from django.db.models import F, Q
 
-from agentkit.models import Message, ModelCall, Turn
-from agentkit.models.prepared import Among, Prepared
+from agentkit.definitions.waits import CLIENT, OWNER
+from agentkit.models import Message, ModelCall, ToolExecution, Turn
+from agentkit.sql.prepared import Among, Prepared
+from agentkit.streaming import redaction
 
 
 @dataclass(frozen=True)
 class Draft:
-    call_id: str
+    model_call_id: str
     text: str = ""
     reasoning: str = ""
 
@@ -21,8 +25,9 @@ class TurnState:
     turn: Turn | None  # None once it has been deleted
     messages: list[Message] = field(default_factory=list)
     draft: Draft | None = None
-    dropped_calls: frozenset[str] = frozenset()
+    dropped_model_calls: frozenset[str] = frozenset()
     is_settled: bool = True
+    questions: dict[str, dict[str, Any]] = field(default_factory=dict)  # what the owner's waits ask, by execution
 
 
 _VERSIONS = Prepared(
@@ -41,18 +46,8 @@ _DRAFTED = Prepared(
 # The children whose replies are shown as these turns' own, each with its parent.
 _SPEAKERS = Prepared(
     Turn,
-    lambda ids: Turn.objects.filter(Among("parent_turn", ids), options__speaks=True).values_list("pk", "parent_turn"),
+    lambda ids: Turn.objects.filter(Among("parent_turn", ids)).speaking_alone().values_list("pk", "parent_turn"),
 )
-
-
-def versions(turn_ids: list[str]) -> dict[str, Any]:
-    """For each turn, a value that changes whenever its state does. Three queries, however many turns."""
-    speakers = dict(_SPEAKERS(turn_ids).fetch())
-    drafted = dict(_DRAFTED([*turn_ids, *speakers]).fetch())
-    drafted |= {parent: drafted[child] for child, parent in speakers.items() if child in drafted}
-    return {row[0]: (row, drafted.get(row[0])) for row in _VERSIONS(turn_ids).fetch()}
-
-
 _TURN = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).with_needs_person().select_related("conversation"))
 _SHOWN = Prepared(
     Message,
@@ -70,20 +65,56 @@ _UNFINISHED = Prepared(
 )
 
 
-def load(turn_id: str, earlier: TurnState | None = None) -> TurnState:
-    if not (found := _TURN(turn_id).fetch()):
-        return TurnState(None)
-    turn: Turn = found[0]
-    # Later queries may see later commits. This bound keeps them to the moment of the first.
-    bound = turn.conversation.last_message_sequence
-    messages = list(earlier.messages) if earlier else []
-    messages += _SHOWN(turn_id, messages[-1].sequence if messages else 0, bound).fetch()
+@dataclass(frozen=True)
+class WatchedTurn:
+    turn_id: str
 
-    draft, dropped = None, set()
-    speakers = [pk for pk, _ in _SPEAKERS([turn_id]).fetch()] if turn.conversation.is_of_group else []
-    for call_id, status, texts in _UNFINISHED(turn_id, bound, speakers).fetch():
+    @classmethod
+    def versions(cls, watched: Sequence[Self]) -> dict[Self, Any]:
+        """Three queries, however many turns."""
+        ids = [each.turn_id for each in watched]
+        drafted = drafted_at(ids)
+        return {cls(row[0]): (row, drafted.get(row[0])) for row in _VERSIONS(ids).fetch()}
+
+    def channels(self, current: TurnState | None) -> list[str]:
+        return [self.turn_id]
+
+    def load(self, earlier: TurnState | None = None) -> TurnState:
+        if not (found := _TURN(self.turn_id).fetch()):
+            return TurnState(None)
+        turn: Turn = found[0]
+        # Later queries may see later commits. This bound keeps them to the moment of the first.
+        bound = turn.conversation.last_message_sequence
+        messages = list(earlier.messages) if earlier else []
+        messages += _SHOWN(turn.pk, messages[-1].sequence if messages else 0, bound).fetch()
+        draft, dropped = unfinished_replies(turn, bound)
+        questions = questions_in([turn], earlier.questions if earlier else {})
+        return TurnState(turn, messages, draft, dropped, turn.has_ended or turn.needs_person, questions)
+
+
+def drafted_at(turn_ids: list[str]) -> dict[str, datetime]:
+    """When each turn's unfinished reply was last stored."""
+    speakers = dict(_SPEAKERS(turn_ids).fetch())
+    drafted = dict(_DRAFTED([*turn_ids, *speakers]).fetch())
+    return drafted | {parent: drafted[child] for child, parent in speakers.items() if child in drafted}
+
+
+def unfinished_replies(turn: Turn, bound: int) -> tuple[Draft | None, frozenset[str]]:
+    """The one that is being written, and the model calls of those that never will be finished."""
+    draft = None
+    dropped = set()
+    speakers = [pk for pk, _ in _SPEAKERS([turn.pk]).fetch()] if turn.conversation.is_of_group else []
+    for model_call_id, status, texts in _UNFINISHED(turn.pk, bound, speakers).fetch():
         if status == ModelCall.Status.RUNNING:
-            draft = Draft(call_id, **(texts or {}))
+            draft = Draft(model_call_id, **(texts or {}))
         else:
-            dropped.add(call_id)
-    return TurnState(turn, messages, draft, frozenset(dropped), turn.has_ended or turn.needs_person)
+            dropped.add(model_call_id)
+    return draft, frozenset(dropped)
+
+
+def questions_in(turns: Sequence[Turn], known: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """They can be large, so a timeline has only their ids."""
+    waits = [entry["wait"] for turn in turns for entry in turn.timeline if "wait" in entry]
+    if not (new := {wait["id"] for wait in waits if wait["by"] in (OWNER, CLIENT)} - known.keys()):
+        return known
+    return known | {each.pk: redaction.question(each) for each in ToolExecution.objects.filter(pk__in=new)}

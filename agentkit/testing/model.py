@@ -1,14 +1,15 @@
 import json
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
-from unittest import mock
 
 from agentkit.blocks import Block, ToolCall, text_block, text_of
+from agentkit.conf import PLATFORM, TenantSettings
 from agentkit.engine import dispatch
-from agentkit.engine.runner import attempts
 from agentkit.exceptions import ModelError
-from agentkit.providers import InProcess, Provider, Request, Usage, exchange
+from agentkit.providers import InProcess, Provider, Request, Usage, catalog
 from agentkit.text import as_text, jsonable
 
 
@@ -27,12 +28,27 @@ class Prompt:
     instructions: str
     tools: list[str]
     messages: list[tuple[str, str]]  # each one's role and text
+    own_provider: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the tenant's entry for it, if any
 
     @property
     def results(self) -> list[str]:
         """What tools have given since the user last spoke."""
         asked = max(index for index, (role, _) in enumerate(self.messages) if role == "user")
         return [text for role, text in self.messages[asked:] if role == "tool"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScriptedProvider(Provider):
+    answer: Callable[[str, Request], list[Block]]
+
+
+class _ScriptedProtocol(InProcess):
+    provider: _ScriptedProvider
+
+    def respond(self, request: Request) -> None:
+        self.reply.blocks = self.provider.answer(f"{self.provider.alias}:{request.model}", request)
+        self.reply.usage = Usage(input_tokens=10, output_tokens=10)
+        self.emit("text", text_of(self.reply.blocks))
 
 
 class ScriptedModel:
@@ -43,37 +59,39 @@ class ScriptedModel:
     """
 
     def __init__(self, *steps: Any, then: Any = None) -> None:
-        self.steps, self.then = list(steps), then
+        self.steps = list(steps)
+        self.then = then
         self.prompts: list[Prompt] = []
 
     def will(self, *steps: Any) -> None:
         self.steps += steps
 
     def __enter__(self) -> Self:
-        script = self
-
-        class Scripted(InProcess):
-            def respond(self, request: Request) -> None:
-                self.reply.blocks = script._answer(f"{self.provider.alias}:{request.model}", request)
-                self.reply.usage = Usage(input_tokens=10, output_tokens=10)
-                self.emit("text", text_of(self.reply.blocks))
-
-        self._patches = ExitStack()
-        self._patches.enter_context(mock.patch.object(attempts, "get_provider", _nowhere))
-        self._patches.enter_context(mock.patch.object(exchange, "protocol_class", return_value=Scripted))
-        self._patches.enter_context(mock.patch.object(dispatch, "publish", return_value=True))
+        self._entered = ExitStack()
+        self._entered.enter_context(catalog.get_provider.wrapped_by(self._provider))
+        self._entered.enter_context(dispatch.publish.wrapped_by(lambda publish, *hint: True))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._patches.close()
+        self._entered.close()
 
-    def _answer(self, model: str, request: Request) -> list[Block]:
+    def _provider(
+        self, get_provider: object, alias: str, tenant: TenantSettings = PLATFORM, fetch_key: object = None
+    ) -> Provider:
+        """It stands in for every provider, even one that has no key or does not exist."""
+        protocol = f"{__name__}.{_ScriptedProtocol.__name__}"
+        unused: dict[str, Any] = {"base_url": "", "api_key": "", "timeout": 0, "headers": {}, "quirks": frozenset()}
+        answer = partial(self._answer, tenant.own_providers.get(alias, {}))
+        return _ScriptedProvider(alias=alias, protocol=protocol, stream=True, answer=answer, **unused)
+
+    def _answer(self, own_provider: Mapping[str, Any], model: str, request: Request) -> list[Block]:
         messages: list[tuple[str, str]] = [
             (message.role, text_of(blocks))
             for message in request.messages
             for blocks in ([[block] for block in message.blocks] if message.role == "tool" else [message.blocks])
         ]
-        self.prompts.append(prompt := Prompt(model, request.instructions, [t["name"] for t in request.tools], messages))
+        prompt = Prompt(model, request.instructions, [tool["name"] for tool in request.tools], messages, own_provider)
+        self.prompts.append(prompt)
         step = self.steps.pop(0) if self.steps else self.then
         if step is None:
             raise Misuse(f"The script has no step for request {len(self.prompts)}, which ends with: {messages[-1]}")
@@ -92,8 +110,3 @@ class ScriptedModel:
 
 def _is_call(step: Any) -> bool:
     return isinstance(step, dict) and step.get("type") == "tool_call"
-
-
-def _nowhere(alias: str) -> Provider:
-    fields: dict[str, Any] = {"base_url": "", "api_key": "", "stream": True, "timeout": 0, "headers": {}}
-    return Provider(alias=alias, protocol="scripted", quirks=frozenset(), **fields)

@@ -4,7 +4,8 @@ from agentkit.definitions.toolkit import Toolkit
 from agentkit.toolkits.board import TaskBoard
 from agentkit.toolkits.board_state import BoardState, Task
 from agentkit.toolkits.board_tools import BoardTools
+from agentkit.toolkits.hand_off import HandOff
 from agentkit.toolkits.memory import Block, Memory
 from agentkit.toolkits.memory_tools import MemoryTools
 
-__all__ = ["Block", "BoardState", "BoardTools", "Memory", "MemoryTools", "Task", "TaskBoard", "Toolkit"]
+__all__ = ["Block", "BoardState", "BoardTools", "HandOff", "Memory", "MemoryTools", "Task", "TaskBoard", "Toolkit"]

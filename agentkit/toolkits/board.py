@@ -6,7 +6,8 @@ from django.db.models import Exists, Q, QuerySet
 
 from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
-from agentkit.models import AgentGroup, Board, BoardTask, Conversation, db
+from agentkit.models import AgentGroup, Board, BoardTask, Conversation
+from agentkit.sql import database, transactions
 from agentkit.toolkits.base import scope_digest
 from agentkit.toolkits.board_state import BoardState, Task
 
@@ -30,7 +31,7 @@ class TaskBoard:
 
     def mutate(self, change: Callable[[BoardState], T]) -> T:
         """Call `change` with the board locked. What it does is stored, unless it raises."""
-        with db.atomic():
+        with transactions.atomic():
             board = self._lock()
             rows = {row.number: row for row in board.tasks.all()}
             state = BoardState(map(_task_of, rows.values()), board.last_number)
@@ -65,7 +66,7 @@ class TaskBoard:
             return board
         # Whoever loses the race to make it waits here for the winner's.
         new = Board(scope=self.scope, conversation=self._conversation(), group=self._group(), **self._fields)
-        features = db.connection().features
+        features = database.connection().features
         target = {"unique_fields": ["scope"]} if features.supports_update_conflicts_with_target else {}
         Board.objects.bulk_create([new], update_conflicts=True, update_fields=["updated_at"], **target)  # type: ignore[arg-type]
         return boards.get()

@@ -96,7 +96,8 @@ class BoardState:
         if len(by_id := {task.id: task for task in tasks}) < len(tasks):
             raise InvalidInput(gettext("Two tasks have the same id."), field="id")
         _check(by_id)
-        self._tasks, self.last_id = _linked(by_id), max([self.last_id, *by_id])
+        self._tasks = _linked(by_id)
+        self.last_id = max([self.last_id, *by_id])
 
     def _put(self, before: Task, values: dict[str, Any]) -> Task:
         for name in values.keys() - (names := {field.name for field in fields(Task)} - {"id"}):
@@ -113,7 +114,8 @@ class BoardState:
         if before.status == "pending" and task.status != "pending" and (blockers := changed.blockers(task.id)):
             message = gettext("Task {id} can't start: it is blocked by {blockers}.")
             raise Conflict(message.format(id=task.id, blockers=blockers), code="blocked")
-        self._tasks, self.last_id = changed._tasks, changed.last_id
+        self._tasks = changed._tasks
+        self.last_id = changed.last_id
         return self._tasks[task.id]
 
 

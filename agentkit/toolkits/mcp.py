@@ -1,32 +1,31 @@
 """An MCP server's tools as an agent's. Needs the extra `mcp`."""
 
-import atexit
 import hashlib
 import logging
-import os
 import re
-import sys
-import threading
-import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
+from agentkit.definitions.agents import is_choosing_tools
 from agentkit.definitions.parameters import ExplicitParameters
 from agentkit.definitions.patterns import without_patterns
 from agentkit.definitions.tools import Tool
 from agentkit.exceptions import ConfigurationError, OutcomeUnknown, ToolError
+from agentkit.toolkits.mcp_connection import Connection, Endpoint, Session
 from agentkit.toolkits.mcp_results import result_of
+from agentkit.toolkits.mcp_sharing import shared
 
 logger = logging.getLogger(__name__)
 
-RETRY_LISTING_AFTER = 10
-
 
 class MCPServer:
-    """A server at a `url` (streamable HTTP), or started by a `command` (stdio). Nothing connects until it is used."""
+    """A server at a `url` (streamable HTTP), or started by a `command` (stdio). Nothing connects until it is used.
+
+    One that is made inside an agent's `tools` function shares its connection with its equals. Any other has its own.
+    """
 
     def __init__(
         self,
@@ -41,21 +40,22 @@ class MCPServer:
             raise ConfigurationError('MCPServer needs either a url, or a command as a list: ["python", "server.py"].')
         if find_spec("mcp") is None:
             raise ConfigurationError("MCPServer needs the MCP SDK: install agentkit with its extra `mcp`.")
-        self._url, self._command, self._headers, self._env, self._timeout = url, command, headers, env, timeout
-        self._listed: dict[str, Any] = {}
-        self._listed_at = -float("inf")
-        self._stack: ExitStack
-        self._session: tuple[Any, Any] | None
-        self._forget_connection()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_connection)
-        atexit.register(self.close)
+        if is_choosing_tools.get():
+            # Copies, since a tenant's credentials must stay those that its connection is known by.
+            self._endpoint = Endpoint(url, tuple(command), dict(headers or {}), dict(env or {}), timeout)
+            self._own_connection = None
+        else:
+            self._endpoint = Endpoint(url, command, {} if headers is None else headers, env or {}, timeout)
+            self._own_connection = Connection(self._endpoint)
 
     def tool(self, remote_name: str, /, *, name: str = "", **options: Any) -> Tool[..., Any]:
         """Allow one of the server's tools. `options` are those of `@tool`: the server's own hints are ignored."""
 
         def call(**arguments: Any) -> Any:
-            return self._call(remote_name, arguments, is_harmless=options.get("effect") == "read")
+            with self._connection() as connection, connection.session() as session:
+                if remote_name not in connection.listed:
+                    raise ToolError(f"The server has no tool {remote_name!r}.")
+                return _call(session, remote_name, arguments, is_harmless=options.get("effect") == "read")
 
         def description() -> str:
             return getattr(self._listing(remote_name), "description", None) or ""
@@ -70,85 +70,37 @@ class MCPServer:
         return [self.tool(each, **{"name": names[each], **options}) for each in remote_names]
 
     def close(self) -> None:
-        with self._lock:
-            stack, self._stack, self._session = self._stack, ExitStack(), None
-            with suppress(Exception):  # it is usually being closed because it broke
-                stack.close()
+        """A shared connection stays open if it is in use."""
+        if self._own_connection:
+            self._own_connection.close()
+        else:
+            shared.close(self._endpoint)
 
-    def _forget_connection(self) -> None:
-        self._lock = threading.RLock()
-        # A parent's is kept from the garbage collector, which would try to close it.
-        self._inherited = (getattr(self, "_inherited", None), getattr(self, "_stack", None))
-        self._stack = ExitStack()
-        self._session = None
-
-    @asynccontextmanager
-    async def _client(self) -> AsyncIterator[Any]:
-        import httpx2
-        from mcp import Client, StdioServerParameters
-        from mcp.client.stdio import stdio_client
-        from mcp.client.streamable_http import streamable_http_client
-
-        async with httpx2.AsyncClient(headers=self._headers, timeout=self._timeout) as http:
-            if self._url:
-                transport = streamable_http_client(self._url, http_client=http)
-            else:
-                program, *args = self._command
-                process = StdioServerParameters(command=program, args=args, env=dict(self._env or {}))
-                # Celery replaces sys.stderr with something that a child process can't inherit.
-                transport = stdio_client(process, errlog=sys.__stderr__ or sys.stderr)
-            # By the time that a result is at odds with its schema, the tool has run. The model had better read it.
-            async with Client(transport, read_timeout_seconds=self._timeout, validate_tool_results=False) as client:
-                yield client
-
-    def _connect(self) -> tuple[Any, Any]:
-        """A connection that has just answered, so that a call on it fails only if the server dies meanwhile."""
-        from anyio.from_thread import start_blocking_portal
-
-        with self._lock:
-            for is_new in (self._session is None, True):
-                try:
-                    if self._session is None:
-                        # The SDK has no sync client, so its own lives in an event loop in another thread.
-                        portal = self._stack.enter_context(start_blocking_portal(name="mcp"))
-                        client = self._stack.enter_context(portal.wrap_async_context_manager(self._client()))
-                        self._session = portal, client
-                    self._listed = self._session[0].call(_list_tools, self._session[1])
-                    return self._session
-                except Exception as error:
-                    self.close()
-                    if is_new:
-                        logger.warning("An MCP server can't be reached: %s", type(error).__name__)
-                        break
-            raise ToolError("The tool's server can't be reached, so it did not run.")
+    def _connection(self) -> AbstractContextManager[Connection]:
+        return nullcontext(self._own_connection) if self._own_connection else shared.using(self._endpoint)
 
     def _listing(self, remote_name: str) -> Any:
-        if not self._listed and time.monotonic() - self._listed_at > RETRY_LISTING_AFTER:
-            with suppress(ToolError):
-                self._connect()
-            self._listed_at = time.monotonic()
-        return self._listed.get(remote_name)
+        with self._connection() as connection:
+            return connection.listing(remote_name)
 
-    def _call(self, remote_name: str, arguments: dict[str, Any], *, is_harmless: bool) -> Any:
-        from mcp import MCPError
-        from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT
-        from pydantic import ValidationError
 
-        portal, client = self._connect()
-        if remote_name not in self._listed:
-            raise ToolError(f"The server has no tool {remote_name!r}.")
-        try:
-            result = portal.call(client.call_tool, remote_name, arguments)
-        except Exception as error:
-            if isinstance(error, MCPError) and error.code not in (CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT):
-                raise ToolError(error.message) from error
-            words = "The tool's server did not answer."
-            if isinstance(error, MCPError) and error.code == INTERNAL_ERROR:
-                words = f"The tool's server reported an internal error: {error.message}"
-            elif isinstance(error, ValidationError):
-                words = "The tool's server gave an answer that can't be read."
-            raise (ToolError if is_harmless else OutcomeUnknown)(words) from error
-        return result_of(result)
+def _call(session: Session, remote_name: str, arguments: dict[str, Any], *, is_harmless: bool) -> Any:
+    from mcp import MCPError
+    from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT
+    from pydantic import ValidationError
+
+    try:
+        result = session.portal.call(session.client.call_tool, remote_name, arguments)
+    except Exception as error:
+        if isinstance(error, MCPError) and error.code not in (CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT):
+            raise ToolError(error.message) from error
+        words = "The tool's server did not answer."
+        if isinstance(error, MCPError) and error.code == INTERNAL_ERROR:
+            words = f"The tool's server reported an internal error: {error.message}"
+        elif isinstance(error, ValidationError):
+            words = "The tool's server gave an answer that can't be read."
+        raise (ToolError if is_harmless else OutcomeUnknown)(words) from error
+    return result_of(result)
 
 
 def _usable_name(remote_name: str, *, is_shared: bool = False) -> str:
@@ -159,32 +111,12 @@ def _usable_name(remote_name: str, *, is_shared: bool = False) -> str:
     return f"{name[:55]}_{hashlib.sha256(remote_name.encode()).hexdigest()[:8]}"
 
 
-async def _list_tools(client: Any) -> dict[str, Any]:
-    """An empty cursor is a cursor. But some servers mean the end by it, and then start again or refuse it."""
-    from mcp import MCPError
-
-    listed: dict[str, Any] = {}
-    cursor = None
-    for _ in range(100):
-        try:
-            page = await client.list_tools(cursor=cursor, cache_mode="bypass")
-        except MCPError:
-            if cursor == "":
-                break
-            raise
-        is_repeat = bool(page.tools) and all(each.name in listed for each in page.tools)
-        listed |= {each.name: each for each in page.tools}
-        if page.next_cursor is None or (cursor == "" and is_repeat) or (page.next_cursor == cursor and not page.tools):
-            break
-        cursor = page.next_cursor
-    return listed
-
-
 class _RemoteParameters:
     """While the server is down the tool is still offered, so that calling it is an error that the model can read."""
 
     def __init__(self, server: MCPServer, remote_name: str) -> None:
-        self._server, self._name = server, remote_name
+        self._server = server
+        self._name = remote_name
 
     @property
     def schema(self) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from agentkit.definitions.lazy_text import Text, translated
 from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, NotAllowed, suggest
-from agentkit.models import AgentGroup, Conversation, MemoryBlock, db
+from agentkit.models import AgentGroup, Conversation, MemoryBlock
+from agentkit.sql import transactions
 from agentkit.text import dumps, jsonable
 from agentkit.toolkits.base import scope_digest
 
@@ -62,9 +63,11 @@ class Memory:
     ) -> None:
         owner_id = getattr(owner, "pk", owner)
         if conversation:
-            owner_id, tenant = conversation.owner_id, conversation.tenant
+            owner_id = conversation.owner_id
+            tenant = conversation.tenant
         elif group:
-            owner_id, tenant = group.created_by_id, group.tenant
+            owner_id = group.created_by_id
+            tenant = group.tenant
         self._fields = {"owner_id": owner_id, "tenant": tenant, "conversation": conversation, "group": group}
         self.scope = scope_digest(owner_id, tenant, conversation, group)
 
@@ -85,7 +88,7 @@ class Memory:
 
     def _insert(self, block: Block, **fields: Any) -> MemoryBlock:
         try:
-            with db.atomic():
+            with transactions.atomic():
                 return MemoryBlock.objects.create(scope=self.scope, **self._fields, **_fields_of(block), **fields)
         except IntegrityError as error:
             raise Conflict(gettext("There is already a block labelled {label!r}.").format(label=block.label)) from error
@@ -173,7 +176,7 @@ def change(block: MemoryBlock, *, version: int | None = None, **fields: Any) -> 
 def _edit(
     block: MemoryBlock, value_from: Callable[[MemoryBlock], str], *, is_plain: bool = False, **fields: Any
 ) -> MemoryBlock:
-    with db.atomic():
+    with transactions.atomic():
         row = for_update(MemoryBlock.objects.all()).get(pk=block.pk)
         if row.read_only:
             raise NotAllowed(gettext("The block {label!r} is read-only.").format(label=row.label))

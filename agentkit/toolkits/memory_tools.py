@@ -23,7 +23,8 @@ class MemoryTools(Toolkit):
         if scope not in ("owner", "conversation"):
             raise ConfigurationError(f'MemoryTools needs "owner" or "conversation" as its scope, not {scope!r}.')
         self.declared: Sequence[Block] = blocks
-        self.scope, self.prefix = scope, prefix
+        self.scope = scope
+        self.prefix = prefix
         writers = (self.append, self.replace, self.rewrite, self.set)
         self.tools = [
             *(store_tool(f"{prefix}_{method.__name__}", method, "atomic") for method in writers),
@@ -41,7 +42,8 @@ class MemoryTools(Toolkit):
 
     def notes(self, context: ToolContext) -> str:
         self.declare(context)
-        lines, room = [], MOST_SHOWN
+        lines = []
+        room = MOST_SHOWN
         for block in sorted(self.blocks(context), key=lambda block: block.is_plain):
             about = {"description": block.description, "limit": block.limit, "read_only": block.read_only}
             line = dumps({"label": block.label, **about, "version": block.version, "value": memory.value_of(block)})

@@ -34,7 +34,8 @@ class Contender:
 
     def turn(self, steps: int) -> tuple[float, list[float]]:
         """Run and check one turn. Returns its seconds, and when each of its requests reached the model."""
-        script, who = Script(steps=steps), self.child.module
+        script = Script(steps=steps)
+        who = self.child.module
         result = self.child.call("turn", str(script))
         requests = self.model.call("requests", script.key)
         expect(f"the answer of {who}", result["answer"], script.answer)
@@ -54,7 +55,8 @@ def contender(
     name: str, model: Child, model_url: str, database: Database, via: str = "", **options: Any
 ) -> Iterator[Contender]:
     """`via` is another URL for the database. The options are those of `project_env`."""
-    url, streams = via or database.url, name == "agentkit_streaming"
+    url = via or database.url
+    streams = name == "agentkit_streaming"
     name = name.removesuffix("_streaming")
     env = {**_NO_TELEMETRY, "BENCH_OWN_DATABASE": url, "BENCH_MODEL_URL": model_url}
     if name == "agentkit":
@@ -65,8 +67,10 @@ def contender(
 
 
 def _environment(peer: str) -> str:
-    folder, pins = ROOT / "benchmarks/.venvs" / peer, ROOT / "benchmarks/contenders" / f"{peer}.txt"
-    python, installed = folder / "bin/python", folder / "installed.txt"
+    folder = ROOT / "benchmarks/.venvs" / peer
+    pins = ROOT / "benchmarks/contenders" / f"{peer}.txt"
+    python = folder / "bin/python"
+    installed = folder / "installed.txt"
     if not (python.exists() and installed.exists() and installed.read_text() == pins.read_text()):
         print(f"  Installing {peer} in {folder.relative_to(ROOT)}", flush=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)

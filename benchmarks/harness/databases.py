@@ -26,11 +26,18 @@ def server_version() -> str:
 
 
 class Database:
+    def __init__(self, original: "Database | None" = None) -> None:
+        """Empty, or a copy of one that nothing else is connected to."""
+        self._original = original
+
     def __enter__(self) -> Self:
         self.name = f"agentkit_bench_{secrets.token_hex(6)}"
         self.url = urlsplit(SERVER_URL)._replace(path=f"/{self.name}").geturl()
-        with psycopg.connect(SERVER_URL, autocommit=True) as server:
-            server.execute(f"CREATE DATABASE {self.name} ENCODING 'UTF8' TEMPLATE template0")
+        if self._original:
+            self._original.execute(f"CREATE DATABASE {self.name} TEMPLATE {self._original.name}")
+        else:
+            with psycopg.connect(SERVER_URL, autocommit=True) as server:
+                server.execute(f"CREATE DATABASE {self.name} ENCODING 'UTF8' TEMPLATE template0")
         self._connection = psycopg.connect(self.url, autocommit=True)
         return self
 
@@ -38,6 +45,9 @@ class Database:
         self._connection.close()
         with psycopg.connect(SERVER_URL, autocommit=True) as server:
             server.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+
+    def execute(self, statement: Any) -> None:
+        self._connection.execute(statement)
 
     def rows(self, query: Any, *parameters: object) -> list[tuple[Any, ...]]:
         return self._connection.execute(query, parameters or None).fetchall()

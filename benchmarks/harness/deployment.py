@@ -70,7 +70,8 @@ class Deployment:
         with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
             # Accepted sockets inherit this. uvicorn doesn't set it on a socket that it is handed.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            fd, url = listener.fileno(), f"http://127.0.0.1:{listener.getsockname()[1]}"
+            fd = listener.fileno()
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             arguments = {
                 "uvicorn": f"django.core.asgi:get_asgi_application --factory --fd {fd} --lifespan off --no-access-log",
                 "gunicorn": f"django.core.wsgi:get_wsgi_application() --bind fd://{fd} --threads 4 --keep-alive 60",

@@ -55,7 +55,8 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) 
 
 async def _reply(at: float, body: bytes, writer: asyncio.StreamWriter) -> None:
     # Parsing the whole history each time would charge every contender for the model's work.
-    script, streams = Script.parse(_find(rb'"(key=[^"]*)"', body)), bool(re.search(rb'"stream": ?true', body))
+    script = Script.parse(_find(rb'"(key=[^"]*)"', body))
+    streams = bool(re.search(rb'"stream": ?true', body))
     with _arrived:
         _requests[script.key].append({"at": at, "stream": streams})
         _arrived.notify_all()

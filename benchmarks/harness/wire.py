@@ -38,7 +38,8 @@ class Relay:
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
-                client, server = self._listener.accept()[0], socket.create_connection(self._server)
+                client = self._listener.accept()[0]
+                server = socket.create_connection(self._server)
                 for each in (client, server):
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for direction in (self._pass_requests, self._pass_replies):

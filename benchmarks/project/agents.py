@@ -1,8 +1,9 @@
 import secrets
+from typing import Any
 
 from django.conf import settings
 
-from agentkit import Agent, Approval, Budget, register, tool
+from agentkit import Agent, Approval, Budget, Wait, register, tool
 
 
 @tool
@@ -25,7 +26,26 @@ def double_if_allowed(number: int) -> str:
     return str(2 * number)
 
 
-for name, its_tool in {"plain": double, "large": double_at_length, "careful": double_if_allowed}.items():
+@tool
+def double_next_year(number: int) -> Wait:
+    """Double a number."""
+    return Wait(365 * 86400, on_timeout=str(2 * number))
+
+
+@tool
+def double_in_a_second(number: int) -> Wait:
+    """Double a number."""
+    return Wait(1, on_timeout=str(2 * number))
+
+
+TOOLS: dict[str, Any] = {
+    "plain": double,
+    "large": double_at_length,
+    "careful": double_if_allowed,
+    "patient": double_next_year,
+    "punctual": double_in_a_second,
+}
+for name, its_tool in TOOLS.items():
     register(
         Agent(
             name=name,

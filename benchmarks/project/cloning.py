@@ -15,10 +15,11 @@ _ID = re.compile(r"[a-z]+_[0-9a-f]{24}")
 _quote = connection.ops.quote_name
 
 
-def multiply(total: int, users: int = 0, days: int = 0) -> None:
+def multiply(total: int, users: int = 0, days: int = 0, instead: dict[str, str] | None = None) -> None:
     """Copy the database's only conversation, with all its rows, until there are `total`, spread over past `days`.
 
-    With `users`, its owner keeps one in ten, and that many new users share the others.
+    With `users`, its owner keeps one in ten, and that many new users share the others. `instead` has the SQL for any
+    columns that should differ in each copy, by names such as "agentkit.Message.blocks".
     """
     Conversation.objects.get()
     user_model = get_user_model()
@@ -37,7 +38,9 @@ def multiply(total: int, users: int = 0, days: int = 0) -> None:
             fields = [field for field in model._meta.concrete_fields if not field.db_returning or not field.primary_key]
             fields = [field for field in fields if not field.generated]
             age = f"({total} - n) * interval '{days} days' / {total}"
-            values = ", ".join(_value(cursor, field, others, age) for field in fields)
+            values = ", ".join(
+                (instead or {}).get(str(field)) or _value(cursor, field, others, age) for field in fields
+            )
             table = _quote(model._meta.db_table)
             # OFFSET 0 keeps the series as the outer loop, so rows lie in the order of their age, as real ones do.
             cursor.execute(

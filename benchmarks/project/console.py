@@ -55,6 +55,25 @@ def _owner() -> Any:
 
 if __name__ == "__main__":
     django.setup()
-    from benchmarks.project import cloning, pages, tasks  # noqa: F401
+    from benchmarks.project import cloning, lines, pages, searches, tasks, timers  # noqa: F401
 
-    serve(install, send, run, outcomes, dispatch, cloning.multiply, pages.prepare, pages.visit, pages.count_swept)
+    serve(
+        install,
+        send,
+        run,
+        outcomes,
+        dispatch,
+        cloning.multiply,
+        lines.fill_lines,
+        lines.time_claim,
+        pages.prepare,
+        pages.visit,
+        pages.count_swept,
+        pages.prepare_with_waits,
+        searches.fill_with_words,
+        searches.time_migration,
+        searches.prepare_searches,
+        searches.time_search,
+        timers.count_woken,
+        timers.time_timers,
+    )

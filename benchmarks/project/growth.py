@@ -102,7 +102,8 @@ def delegate_within_budget(count: int) -> dict[str, float]:
 
 def _conversation_of(count: int) -> Any:
     """The rows that `add_message` would make, made at once."""
-    conversation, model = agentkit.start("narrow"), apps.get_model("agentkit.Message")
+    conversation = agentkit.start("narrow")
+    model = apps.get_model("agentkit.Message")
     blocks = [text_block("A line of an imported chat. " * 4)]
     fields = {"conversation": conversation, "role": "user", "blocks": blocks}
     model.objects.bulk_create((model(sequence=number + 1, **fields) for number in range(count)), batch_size=1000)
@@ -111,7 +112,7 @@ def _conversation_of(count: int) -> Any:
 
 
 def plan(count: int) -> dict[str, float]:
-    from agentkit.engine import summaries
+    from agentkit.engine.prompt import summaries
 
     history = list(_conversation_of(count).messages.all())
     with _cost() as cost:

@@ -1,4 +1,4 @@
-"""The requests that `scale` times. They go through Django's whole stack, but no socket."""
+"""The requests that `scale` and `waits` time. They go through Django's whole stack, but no socket."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +22,8 @@ _visits: dict[str, Callable[[], None]] = {}
 
 def prepare() -> list[str]:
     users = get_user_model().objects
-    typical, heavy = users.get(username="user-1"), users.get(username="owner")
+    typical = users.get(username="user-1")
+    heavy = users.get(username="owner")
     _visits.update(_lists("a typical user", typical))
     _visits.update(_lists("the owner of a tenth", heavy))
     _visits.update(_details(typical))
@@ -32,6 +33,21 @@ def prepare() -> list[str]:
     # Last, since no worker takes these turns and the sweep would find them.
     idle = iter(Conversation.objects.filter(owner=heavy).values_list("pk", flat=True)[:1000])
     _visits["send"] = partial(_send, _client(heavy), idle)
+    return list(_visits)
+
+
+def prepare_with_waits() -> list[str]:
+    users = get_user_model().objects
+    typical = users.get(username="user-1")
+    turn = Turn.objects.filter(conversation__owner=typical).earliest("created_at")
+    staff = Client()
+    staff.force_login(users.create_superuser("staff"))
+    _visits["an idle sweep"] = lambda: expect("the turns swept", sweep_stale_turns(), {})
+    _visits["a long poll of a turn that waits"] = _page(_client(typical), f"/api/turns/{turn.pk}/?wait=9", "waiting")
+    _visits["a user's list of waits"] = _page(_client(typical), "/api/waits/", '"results":[]')
+    _visits["the admin's inbox"] = _page(
+        staff, reverse("admin:agentkit_approvalspage_changelist"), "Nothing is waiting"
+    )
     return list(_visits)
 
 
@@ -65,8 +81,10 @@ def _lists(who: str, user: Any) -> Iterator[tuple[str, Callable[[], None]]]:
 
 
 def _details(user: Any) -> Iterator[tuple[str, Callable[[], None]]]:
-    turn, client = Turn.objects.filter(conversation__owner=user).earliest("created_at"), _client(user)
-    conversation_url, turn_url = f"/api/conversations/{turn.conversation_id}/", f"/api/turns/{turn.pk}/"
+    turn = Turn.objects.filter(conversation__owner=user).earliest("created_at")
+    client = _client(user)
+    conversation_url = f"/api/conversations/{turn.conversation_id}/"
+    turn_url = f"/api/turns/{turn.pk}/"
     yield "a conversation", _page(client, conversation_url, turn.conversation_id)
     yield "its messages", _page(client, f"{conversation_url}messages/", turn.messages.latest("sequence").pk)
     yield "a turn", _page(client, turn_url, turn.output_text)
@@ -81,12 +99,14 @@ def _admin(staff: Any) -> Iterator[tuple[str, Callable[[], None]]]:
         meta = model._meta
         if meta.app_label != "agentkit":
             continue
-        view, name = f"admin:agentkit_{meta.model_name}", f"admin: {meta.verbose_name_plural}"
+        view = f"admin:agentkit_{meta.model_name}"
+        name = f"admin: {meta.verbose_name_plural}"
         if meta.proxy or not model.objects.exists():  # a page that lists no rows
             yield name, _page(client, reverse(f"{view}_changelist"), str(meta.verbose_name_plural).capitalize())
             continue
-        newest, oldest = model.objects.latest("created_at").pk, model.objects.earliest("created_at").pk
-        yield name, _page(client, reverse(f"{view}_changelist"), newest)
+        newest = model.objects.latest("created_at").pk
+        oldest = model.objects.earliest("created_at").pk
+        yield name, _page(client, reverse(f"{view}_changelist"), quote(newest))
         yield f"admin: one {meta.verbose_name}", _page(client, reverse(f"{view}_change", args=[quote(oldest)]), oldest)
 
 

@@ -22,13 +22,14 @@ def site_and_worker(port: int) -> Iterator[str]:
         server = ThreadedWSGIServer(("127.0.0.1", port), WSGIRequestHandler)
     except OSError as error:
         raise CommandError(f"Port {port} can't be used ({error}). Choose another: make serve PORT=8001") from error
+    settings.SHOP_ADDRESS = f"http://127.0.0.1:{server.server_port}"
     server.set_app(get_wsgi_application())
     threading.Thread(target=server.serve_forever, daemon=True).start()
     # With no limit on prefetching: on memory://, a worker at its limit pauses for two seconds.
     options = {"pool": "threads", "concurrency": 4, "prefetch_multiplier": 0, "loglevel": "WARNING"}
     with server, start_worker(celery_app, perform_ping_check=False, **options):  # type: ignore[arg-type]
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield settings.SHOP_ADDRESS
         finally:
             server.shutdown()
 

@@ -13,8 +13,9 @@ ORDERS = [
 
 
 def seed() -> tuple[User, User]:
-    """A customer with three orders, and a member of staff who may approve refunds."""
-    customer, staff = _user("customer"), _user("staff", is_staff=True)
+    """A customer with three orders, and a member of staff who may approve refunds and take over a conversation."""
+    customer = _user("customer")
+    staff = _user("staff", is_staff=True)
     staff.user_permissions.set(Permission.objects.filter(content_type__app_label__in=["agentkit", "shop"]))
     for number, item, total, status in ORDERS:
         fields = {"customer": customer, "item": item, "total": total, "status": status}
@@ -33,4 +34,5 @@ def seed_group(customer: User) -> AgentGroup:
 
 
 def _user(name: str, *, is_staff: bool = False) -> User:
-    return User.objects.filter(username=name).first() or User.objects.create_user(name, "", PASSWORD, is_staff=is_staff)
+    user = User.objects.filter(username=name).first()
+    return user or User.objects.create_user(name, f"{name}@example.com", PASSWORD, is_staff=is_staff)

@@ -9,12 +9,14 @@ from agentkit.blocks import text_block, text_of
 from agentkit.providers import InProcess, Request, Usage
 
 SECONDS_A_WORD = 0.06
+SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 
 
 class StandIn(InProcess):
     def respond(self, request: Request) -> None:
         asked_at = max(index for index, message in enumerate(request.messages) if message.role == "user")
-        question, since = text_of(request.messages[asked_at].blocks), request.messages[asked_at:]
+        question = text_of(request.messages[asked_at].blocks)
+        since = request.messages[asked_at:]
         results = {block["name"]: block["text"] for m in since for block in m.blocks if block["type"] == "tool_result"}
         self.reply.usage = Usage()
         is_greeter = "You are greeter" in request.instructions
@@ -29,7 +31,7 @@ class StandIn(InProcess):
 
 
 def greet(question: str) -> str | tuple[str, dict[str, Any]]:
-    if re.search(r"order|refund|where", question, re.IGNORECASE):
+    if re.search(r"order|refund|return|remind|where|^\[This is not from the user", question, re.IGNORECASE):
         return "hand_off", {"to": "support", "say": "My colleague in support will help you with that."}
     return "Welcome! We are open from 9 to 5."
 
@@ -38,10 +40,27 @@ def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str,
     """An answer, or a tool to call."""
     if error := next((text for text in results.values() if text.startswith("Error: ")), None):
         return f"I'm sorry, I couldn't do that. {error.removeprefix('Error: ')}"
+    if ended := re.search(r'^\{"tool":.*', question, re.MULTILINE):
+        return pass_on(json.loads(ended[0]))
     if "refund" in results:
-        return f"Good news, a colleague has approved it. {results['refund']} It should reach you within five days."
+        return "I have asked a colleague to approve that, and will tell you what they say. Is there anything else?"
+    if "get_return_label" in results:
+        return f"Your return label is ready: {json.loads(results['get_return_label'])['tracking_number']}."
+    if "remind" in results:
+        return "I will remind you."
+    if "ask_for_a_person" in results:
+        return "I have asked a colleague to join us. You can go on writing here meanwhile."
+    if re.search(r"\b(person|human|someone|somebody)\b", question, re.IGNORECASE):
+        return "ask_for_a_person", {"reason": f"The customer wrote: {question[:200]}"}
+    if when := re.search(r"remind me in (\d+) (second|minute|hour|day)s?(.*)", question, re.IGNORECASE):
+        return "remind", {
+            "about": when[3].strip(" .") or "you asked for one",
+            "seconds": int(when[1]) * SECONDS[when[2].lower()],
+        }
     if "find_order" in results:
         order = json.loads(results["find_order"])
+        if "return" in question.lower():
+            return "get_return_label", {"number": order["number"]}
         if "refund" not in question.lower():
             return f"Order {order['number']} ({order['item']}) is {order['status']}. Is there anything else?"
         amount = re.search(r"\$(\d+(?:\.\d\d)?)", question)
@@ -55,4 +74,18 @@ def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str,
         if order["item"].split()[-1].lower() in question.lower():
             return "find_order", {"number": order["number"]}
     listed = ", ".join(f"{order['number']} ({order['item']})" for order in orders) or "none"
-    return f"I can tell you where an order is, or ask for a refund. Your orders: {listed}. Which one is it about?"
+    return f"I can find an order, get a return label or ask for a refund. Your orders: {listed}. Which one is it about?"
+
+
+def pass_on(ended: dict[str, Any]) -> str:
+    """What to say when a background call has ended."""
+    outcome = ended["outcome"].splitlines()[-1]  # after any note of what the approver changed
+    if ended["status"] == "cancelled":
+        return "That has been cancelled."
+    if ended["status"] != "completed":
+        return f"I'm sorry, that didn't go through. {outcome.removeprefix('Error: ')}"
+    if ended["tool"] == "ask_for_a_person":
+        return "I'm sorry, nobody is free just now. I will help as far as I can."
+    if ended["tool"] == "refund":
+        return f"Good news, a colleague has approved it. {outcome} It should reach you within five days."
+    return str(outcome)

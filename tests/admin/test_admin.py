@@ -1,28 +1,24 @@
 import re
-from datetime import timedelta
+from html import unescape
 
 import pytest
 from django.contrib.admin.models import LogEntry
-from django.core.cache import cache
 from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.utils import timezone
+from django.urls import reverse
+from django.utils.html import strip_tags
 
 import agentkit
 from agentkit import Approval, tool
+from agentkit.admin import conversations
 from agentkit.models import AgentGroup, Conversation, Message, ModelCall, ToolExecution, Turn
 from tests.conftest import client_of, person
 from tests.support.helpers import at_commit, drain, fresh, recover
-from tests.support.provider import Raw, Reply, call
+from tests.support.provider import Reply, call
 
 MODELS = [Conversation, Turn, Message, ToolExecution, ModelCall]
 EVIL = "<script>alert(1)</script>"
-
-
-@pytest.fixture
-def root():
-    return client_of(person("root", is_staff=True, is_superuser=True))
 
 
 def url(model, pk=None):
@@ -31,6 +27,13 @@ def url(model, pk=None):
 
 def post(client, path, **data):
     return client.post(path, data, format="multipart", follow=True)
+
+
+def table_in(response):
+    """The text of each cell in the page's own tables, without their headings."""
+    content = re.sub(r"(?s)<thead>.*?</thead>", "", response.text.partition('id="content"')[2])
+    rows = [re.findall(r"(?s)<t[dh]\b[^>]*>(.*?)</t[dh]>", row) for row in re.findall(r"(?s)<tr.*?</tr>", content)]
+    return [[" ".join(unescape(strip_tags(cell)).split()) for cell in row] for row in rows]
 
 
 @pytest.fixture
@@ -61,20 +64,23 @@ def test_every_page_opens_keeps_text_as_text_and_needs_nothing_inline(root, stor
 
 def test_a_list_takes_the_same_queries_however_many_rows(root, story):
     def counts():
-        for page in [*map(url, MODELS), "/admin/agentkit/usagepage/"]:
+        searches = [f"{url(model)}?q=owner+script" for model in (Conversation, Turn, Message)]
+        for page in [*map(url, MODELS), *searches, "/admin/agentkit/usagepage/"]:
             with CaptureQueriesContext(connection) as queries:
                 root.get(page)
             yield len(queries)
 
     story()
     before = list(counts())
-    story(), story()
+    story()
+    story()
     assert list(counts()) == before
 
 
 @pytest.mark.parametrize("model_class", MODELS)
 def test_rows_are_found_by_id_and_agent_and_cannot_be_changed(root, story, model_class):
-    story(), story()
+    story()
+    story()
     row = model_class.objects.first()
     assert list(root.get(url(model_class), {"q": f" {row.pk} "}).context["cl"].result_list) == [row]
     assert root.get(url(model_class), {"agent": "worker"}).context["cl"].result_count == 0
@@ -97,7 +103,8 @@ def test_a_user_with_conversations_can_still_be_deleted(root, story, owner):
 
 
 def test_a_turn_that_no_worker_claimed_says_so_and_why(root, chat):
-    active, behind = agentkit.send(chat, "one"), agentkit.send(chat, "two")
+    active = agentkit.send(chat, "one")
+    behind = agentkit.send(chat, "two")
     assert "never claimed by a worker" in root.get(url(Turn)).text
     assert "none reads the queue “celery”" in root.get(url(Turn, active.pk)).text
     assert "queued behind an earlier one" in root.get(url(Turn, behind.pk)).text
@@ -153,38 +160,89 @@ def test_the_inbox_shows_arguments_only_to_who_may_decide_and_decides_once(agent
 
     agent(tool(refund, approval=Approval(permission="desk.approve")))
     model.will(call("refund", note=EVIL))
-    execution, inbox = agentkit.run(chat, "hi").tool_executions.get(), "/admin/agentkit/approvalspage/"
+    execution = agentkit.run(chat, "hi").tool_executions.get()
+    inbox = "/admin/agentkit/approvalspage/"
     bystander = client_of(person("bystander", is_staff=True))
     assert "Nothing is waiting" in post(bystander, inbox, execution=execution.pk, decision="approve").text
     assert "&lt;script&gt;alert(1)" in client_of(staff).get(inbox).text
 
     post(client_of(staff), inbox, execution=execution.pk, decision="deny", reason="No")
     assert "not awaiting" in post(client_of(staff), inbox, execution=execution.pk, decision="approve").text
-    assert (fresh(execution).status, fresh(execution).decision_reason, LogEntry.objects.count()) == ("denied", "No", 1)
+    assert fresh(execution).status == "denied"
+    assert fresh(execution).decision_reason == "No"
+    assert LogEntry.objects.count() == 1
 
 
-def test_the_usage_page_sums_by_day_agent_and_model(root, model, configure, staff):
-    configure(PRICES={"fake:m": {"input": "100", "output": "0"}})
-    model.will(Raw(401))
-    agentkit.run("bot", "hi"), agentkit.run("bot", "hi")
-    for _, (row,) in root.get("/admin/agentkit/usagepage/").context["charts"]:
-        assert (float(row["spent"]), row["turns"], row["failures"], row["latency"] > 0) == (0.001, 2, 1, True)
-    assert client_of(staff).get("/admin/agentkit/usagepage/").status_code == 403
+def test_lists_lead_with_who_and_what_was_said_and_show_no_id(root, model, chat):
+    model.will("It is on its way.")
+    agentkit.run(chat, "Where is my kettle?")
+    assert table_in(root.get(url(Conversation)))[0][:3] == ["owner", "Where is my kettle? bot", "completed"]
+    assert table_in(root.get(url(Turn)))[0][1:4] == ["owner", "Where is my kettle? bot: It is on its way.", "completed"]
+    for model_class in (Conversation, Turn, Message, ModelCall):
+        assert not re.search("[0-9a-f]{24}", str(table_in(root.get(url(model_class)))))
 
 
-def test_the_usage_page_adds_up_a_busy_past_day_once_and_other_days_afresh(root):
-    def add(count, days_ago):
-        at = timezone.now() - timedelta(days=days_ago)
-        fields = {"provider": "p", "model": "m", "status": "completed", "cost": 1, "latency_ms": 5, "created_at": at}
-        ModelCall.objects.bulk_create(ModelCall(**fields) for _ in range(count))
+def test_staff_are_shown_no_link_that_they_would_be_refused(story, owner):
+    story()
+    AgentGroup.objects.create(manager_type="swarm", agent_names=["bot"], created_by=owner, updated_by=owner)
+    for model in [*MODELS, AgentGroup]:
+        name = model._meta.model_name
+        viewer = client_of(person(name, f"view_{name}", f"change_{name}", is_staff=True))
+        pages = viewer.get(url(model)).text + viewer.get(url(model, model.objects.last().pk)).text
+        linked = set(re.findall(r'href="/admin/(\w+/\w+)/[^"]', pages))
+        assert linked == {f"agentkit/{name}"}
+        assert f"/person/{owner.pk}" not in pages
+        assert "owner" in pages
 
-    def spent():
-        (_, by_day), _, (_, by_model) = root.get("/admin/agentkit/usagepage/").context["charts"]
-        return [row["spent"] for row in by_day], [(row["key"], row["spent"], row["latency"]) for row in by_model]
 
-    add(500, 0), add(500, 3), add(1, 5), add(500, 40)
-    assert spent() == spent() == ([500, 500, 1], [("p:m", 1001, 5)])
-    add(1, 0), add(1, 3), add(1, 5)
-    assert spent()[0] == [501, 500, 2]
-    cache.clear()
-    assert spent()[0] == [501, 501, 2]
+def test_an_owner_is_a_link_for_staff_who_may_view_users(root, chat, owner):
+    assert f"/admin/desk/person/{owner.pk}/change/" in root.get(url(Conversation, chat.pk)).text
+
+
+def test_staff_are_told_before_a_retry_what_it_will_not_bring_back(root, model, owner):
+    model.will(call("refund"))
+    turn = agentkit.run("worker", "A refund, please", owner=owner)
+    assert "A retry does not bring them back" in root.get(url(Turn, turn.pk)).text
+    post(root, url(Turn), action="cancel", _selected_action=turn.pk)
+
+    warning = post(root, url(Turn), action="retry", _selected_action=turn.pk)
+    ((call_shown, fate),) = table_in(warning)
+    assert call_shown == "refund cancelled owner"
+    assert "its request for approval does not come back" in fate
+    assert fresh(turn).status == "cancelled"
+
+    form = dict(re.findall(r'<input type="hidden" name="(\w+)" value="(\w+)"', warning.text))
+    assert "Retried 1 turn." in post(root, url(Turn), action="retry", **form).text
+    assert fresh(turn).status == "pending"
+
+
+def test_a_conversation_shows_who_replied_and_each_change_of_hands(root, chat):
+    helper = person("helper", "take_over_conversation", first_name="Sam", is_staff=True)
+    agentkit.reply(chat, EVIL, by=helper)
+    assert table_in(root.get(url(Conversation), {"kind": "people"}))[0][2] == "held helper"
+    agentkit.hand_back(chat, by=helper, note="Refund agreed.")
+
+    page = root.get(url(Conversation, chat.pk)).text
+    assert EVIL not in page
+    shown = r"Sam \(helper\) took over.*Sam \(helper\)</a>\s+· staff.*alert.*Sam \(helper\) handed back.*Refund agreed"
+    assert re.search(shown, page, re.DOTALL)
+    take_over = reverse("admin:agentkit_inboxpage_conversation", args=[chat.pk])
+    assert take_over in page
+    viewer = client_of(person("viewer", "view_conversation", is_staff=True))
+    assert take_over not in viewer.get(url(Conversation, chat.pk)).text
+    helper.delete()
+    assert "A former member of staff took over." in root.get(url(Conversation, chat.pk)).text
+
+
+def test_a_long_conversation_is_read_a_page_at_a_time(root, chat, monkeypatch):
+    monkeypatch.setattr(conversations, "SHOWN", 2)
+    for _ in range(2):
+        agentkit.run(chat, "Hi")
+
+    def read(until):
+        response = root.get(url(Conversation, chat.pk), {"until": until})
+        sequences = [entry["message"].sequence for entry in response.context["chat"]]
+        return sequences, re.findall(r'href="\?until=(\d+)"', response.text)
+
+    assert read("") == read("²") == read("99") == ([3, 4], ["2"])
+    assert read("2") == ([1, 2], ["4"])

@@ -1,19 +1,21 @@
 import re
 
+from django.contrib.auth.models import Permission
 from drf_spectacular.validation import validate_schema
 
 import agentkit
-from agentkit import urls
+from agentkit import chat_urls, urls
 from tests.conftest import client_of, person
 
 
 def every_request(ids):
     body = {"id": ids["conversations"], "threadId": ids["conversations"], "runId": "r", "messages": []}
-    for pattern in urls.urlpatterns:
+    mounted = [("/api/", each) for each in urls.urlpatterns] + [("/chat/", each) for each in chat_urls.urlpatterns]
+    for prefix, pattern in mounted:
         route = str(pattern.pattern)
-        path = "/api/" + route.replace("<str:id>", ids.get(route.split("/")[0], ""))
+        path = prefix + route.replace("<str:id>", ids.get(route.split("/")[0], ""))
         for method in ("get", "post", "patch", "delete"):
-            if hasattr(pattern.callback.cls, method):
+            if hasattr(pattern.callback.cls, method) and method in pattern.callback.cls.http_method_names:
                 yield method, path, None if method == "get" else body, "<" in route or route in ("ag-ui/", "ai-sdk/")
 
 
@@ -21,15 +23,17 @@ def test_every_route_as_anonymous_another_user_and_another_tenant(make_ids, owne
     ids = make_ids()
     everyones = {"anonymous": (None, "acme"), "user": (person("other"), "acme"), "tenant": (owner, "ACME")}
     before = agentkit.export(owner)
+    everyones["another tenant's staff"] = (person("clerk", "take_over_conversation"), "other")
     for who, (user, tenant) in everyones.items():
         client = client_of(user, **{"X-Tenant": tenant})
         for method, path, body, names_a_row in every_request(ids):
             response = getattr(client, method)(path, body)
-            expected = [403] if user is None else [404] if names_a_row else [200, 400]
+            expected = [403] if user is None or path == "/api/health/" else [404] if names_a_row else [200, 400]
             assert response.status_code in expected, (who, method, path)
             assert not re.search("|".join(ids.values()), response.text), (who, method, path)
     assert agentkit.export(owner) == before
 
+    owner.user_permissions.add(Permission.objects.get(codename="view_health"))
     client = client_of(owner, **{"X-Tenant": "acme"})
     for method, path, _, _ in every_request(ids):
         if method == "get":

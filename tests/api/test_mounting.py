@@ -2,6 +2,7 @@
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.contrib.auth.models import Permission
 from django.test import AsyncClient
 from django.urls import include, path, re_path
 from rest_framework.throttling import BaseThrottle
@@ -39,7 +40,7 @@ def ids(make_ids, settings, configure):
 
 
 @pytest.mark.parametrize("prefix", PREFIXES)
-def test_every_route_works_under_a_prefix_whose_arguments_a_throttle_sees(prefix, ids, api, monkeypatch):
+def test_every_route_works_under_a_prefix_whose_arguments_a_throttle_sees(prefix, ids, api, owner, monkeypatch):
     seen = set()
 
     class Throttle(BaseThrottle):
@@ -48,8 +49,10 @@ def test_every_route_works_under_a_prefix_whose_arguments_a_throttle_sees(prefix
             return True
 
     monkeypatch.setattr(View, "throttle_classes", [Throttle])
+    needed = ["take_over_conversation", "view_health", "check_toolexecution"]
+    owner.user_permissions.set(Permission.objects.filter(codename__in=needed))
     for method, address, body, _ in every_request(ids):
-        if method != "delete" and not address.endswith("schema/"):
+        if method != "delete" and address.startswith("/api/") and not address.endswith("schema/"):
             response = getattr(api, method)(address.replace("/api/", prefix), body)
             # One body can't suit every route, but a 400 or a 409 shows that the handler was reached.
             expected = [200, 204] if method == "get" else [200, 202, 400, 409]

@@ -19,17 +19,17 @@ def test_a_turn_from_post_to_answer(api, agent, model, owner):
     created = api.post("/api/conversations/", {"agent": "bot", "title": "Sums"})
     url = f"/api/conversations/{created.json()['id']}/"
     sent = api.post(f"{url}turns/", {"input": " hi\n"})
-    assert (created.status_code, sent.status_code, sent.json()["status"]) == (201, 202, "pending")
+    assert created.status_code == 201
+    assert sent.status_code == 202
+    assert sent.json()["status"] == "pending"
 
     worker = in_thread(drain)
     turn = api.get(f"/api/turns/{sent.json()['id']}/?wait=30").json()
     worker.result()
-    assert (turn["status"], turn["input"], turn["output_text"], turn["agent"]) == (
-        "completed",
-        " hi\n",
-        "It is one.",
-        "bot",
-    )
+    assert turn["status"] == "completed"
+    assert turn["input"] == " hi\n"
+    assert turn["output_text"] == "It is one."
+    assert turn["agent"] == "bot"
     messages = api.get(f"{url}messages/").json()
     assert messages.keys() == {"results", "next", "previous"}
     assert [each["kind"] for each in messages["results"]] == ["text", "tool_call", "tool_result", "text"]
@@ -37,7 +37,8 @@ def test_a_turn_from_post_to_answer(api, agent, model, owner):
     assert len(ids(api.get(f"/api/turns/{turn['id']}/model-calls/"))) == 2
     assert api.get(url).json()["totals"]["usage"]["input_tokens"] == 20
     assert api.patch(url, {"metadata": {"a": 1}}).json().items() >= {"title": "Sums"}.items()
-    assert (api.delete(url).status_code, api.get(url).status_code) == (204, 404)
+    assert api.delete(url).status_code == 204
+    assert api.get(url).status_code == 404
 
 
 def test_only_agents_that_allow_the_user_can_be_reached(agent, api, owner, staff):
@@ -53,7 +54,8 @@ def test_only_agents_that_allow_the_user_can_be_reached(agent, api, owner, staff
             "staff",
         }
 
-    assert (names(api), names(client_of(staff))) == ({"bot"}, {"bot", "approvers", "staff"})
+    assert names(api) == {"bot"}
+    assert names(client_of(staff)) == {"bot", "approvers", "staff"}
     for name in ("closed", "approvers", "staff", "missing"):
         assert api.post("/api/conversations/", {"agent": name}).json() == {
             "agent": [f"No agent named {name!r} is available to you."]
@@ -77,24 +79,28 @@ def test_a_client_chooses_neither_owner_model_nor_instructions(api, owner, staff
     api.post(f"{url}turns/", {"input": "hi", **wishes})
     drain()
     assert Conversation.objects.values_list("owner", "tenant", "model", "agent_name").get() == (owner.pk, "", "", "bot")
-    assert (model.prompts[0].body["model"], model.prompts[0].system) == ("m", "")
+    assert model.prompts[0].body["model"] == "m"
+    assert model.prompts[0].system == ""
 
 
 def test_a_subject_must_be_in_the_agents_queryset_for_that_user(agent, api, owner):
-    mine, theirs = Ticket.objects.create(owner=owner), Ticket.objects.create()
+    mine = Ticket.objects.create(owner=owner)
+    theirs = Ticket.objects.create()
     assert api.post("/api/conversations/", {"agent": "bot", "subject": mine.pk}).status_code == 400
     agent(subjects=lambda user: user.ticket_set.all())
     for wrong in (theirs.pk, "not-a-uuid", {"a": 1}):
         assert list(api.post("/api/conversations/", {"agent": "bot", "subject": wrong}).json()) == ["subject"]
     shown = api.post("/api/conversations/", {"agent": "bot", "subject": mine.pk}).json()
-    assert (shown["subject"], Conversation.objects.get().subject) == ({"type": "desk.ticket", "id": str(mine.pk)}, mine)
+    assert shown["subject"] == {"type": "desk.ticket", "id": str(mine.pk)}
+    assert Conversation.objects.get().subject == mine
 
 
 def test_lists_are_filtered_and_paged(api, chat, owner):
     others = [agentkit.start("worker", owner=owner).pk for _ in range(3)]
     first = api.get("/api/conversations/?agent=worker&limit=2")
     assert ids(first) + ids(api.get(first.json()["next"])) == others[::-1]
-    done, pending = agentkit.run(chat, "one"), agentkit.send(chat, "two")
+    done = agentkit.run(chat, "one")
+    pending = agentkit.send(chat, "two")
     assert ids(api.get("/api/turns/?status=completed&status=failed")) == [done.pk]
     assert ids(api.get(f"/api/conversations/{chat.pk}/turns/")) == [done.pk, pending.pk]
     assert len(ids(api.get(f"/api/conversations/{chat.pk}/messages/?role=user&after_sequence=1"))) == 1
@@ -114,7 +120,8 @@ def test_lists_are_filtered_and_paged(api, chat, owner):
 )
 def test_a_bad_query_names_its_field(api, query):
     response = api.get(f"/api/turns/?{query}")
-    assert (response.status_code, list(response.json())) == (400, [query.split("=")[0]])
+    assert response.status_code == 400
+    assert list(response.json()) == [query.split("=")[0]]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +140,9 @@ def test_a_bad_query_names_its_field(api, query):
 )
 def test_a_bad_body_is_refused_with_its_cause(api, chat, body, status, named):
     response = api.post(f"/api/conversations/{chat.pk}/turns/", body, content_type="application/json")
-    assert (response.status_code, named in response.text, chat.turns.count()) == (status, True, 0)
+    assert response.status_code == status
+    assert named in response.text
+    assert chat.turns.count() == 0
 
 
 def test_an_odd_offset_or_id_is_no_server_error(api, chat):
@@ -154,7 +163,8 @@ def test_metadata_is_limited_in_size_and_depth(api):
 
 def test_conflicts_and_limits_have_their_statuses(api, chat, configure):
     configure(MAX_QUEUED_TURNS=1)
-    url, key = f"/api/conversations/{chat.pk}/turns/", {"Idempotency-Key": "k"}
+    url = f"/api/conversations/{chat.pk}/turns/"
+    key = {"Idempotency-Key": "k"}
     turn = api.post(url, {"input": "a"}, headers=key).json()["id"]
     assert api.post(url, {"input": "a"}, headers=key).json()["id"] == turn
     assert api.post(url, {"input": "b"}, headers=key).status_code == 422
@@ -168,7 +178,8 @@ def test_a_user_can_start_only_so_many_turns_a_minute(api, chat, configure):
     configure(MAX_TURNS_A_MINUTE=1)
     replies = [api.post(f"/api/conversations/{chat.pk}/turns/", {"input": "a"}) for _ in range(3)]
     refused = next(reply for reply in replies if reply.status_code == 429)  # a minute may end between two
-    assert ("MAX_TURNS_A_MINUTE" in refused.text, int(refused["Retry-After"]) <= 60) == (True, True)
+    assert "MAX_TURNS_A_MINUTE" in refused.text
+    assert int(refused["Retry-After"]) <= 60
 
 
 def test_a_tenant_over_its_cap_gets_429(owner, configure):
@@ -178,7 +189,9 @@ def test_a_tenant_over_its_cap_gets_429(owner, configure):
     )
     chat = agentkit.start("bot", owner=owner, tenant="acme")
     response = client_of(owner, **{"X-Tenant": "acme"}).post(f"/api/conversations/{chat.pk}/turns/", {"input": "hi"})
-    assert (response.status_code, response.json()["code"], queued()) == (429, "spending_cap", [])
+    assert response.status_code == 429
+    assert response.json()["code"] == "spending_cap"
+    assert queued() == []
 
 
 def test_usage_is_summed_for_oneself_or_with_permission_for_all(api, chat, configure):
@@ -196,11 +209,9 @@ def test_usage_is_summed_for_oneself_or_with_permission_for_all(api, chat, confi
         ("fake:m", 2, "0.00004"),
     ]
     ((day, calls, _),) = sums(api, "group_by=day")
-    assert (calls, sums(api, f"group_by=agent&since={day}&until={day}"), sums(api, "until=0001-01-01")) == (
-        2,
-        [("bot", 2, None)],
-        [],
-    )
+    assert calls == 2
+    assert sums(api, f"group_by=agent&since={day}&until={day}") == [("bot", 2, None)]
+    assert sums(api, "until=0001-01-01") == []
 
 
 def test_an_owner_sees_no_instructions_tracebacks_provider_words_or_private_details(api, agent, model, chat):
@@ -221,7 +232,9 @@ def test_an_owner_sees_no_instructions_tracebacks_provider_words_or_private_deta
     paths = [f"conversations/{chat.pk}/{rest}" for rest in ("", "messages/", "turns/")]
     paths += [f"turns/{turn.pk}/{rest}" for rest in ("", "tool-executions/", "model-calls/", "events/")]
     shown = "".join(api.get(f"/api/{path}").getvalue().decode() for path in ["agents/", *paths])
-    assert ("vault" in shown, "SECRET" in shown, "SEALED" in shown) == (True, False, False)
+    assert "vault" in shown
+    assert "SECRET" not in shown
+    assert "SEALED" not in shown
 
 
 def test_a_long_poll_returns_the_unfinished_turn_at_its_timeout(api, chat):
@@ -234,5 +247,6 @@ def test_an_approver_is_told_whose_call_it_is_and_its_owner_why_they_may_not_dec
     model.will(call("refund"))
     execution = agentkit.run("worker", "Refund me", owner=owner).tool_executions.get()
     (shown,) = client_of(staff).get("/api/approvals/").json()["results"]
-    assert (shown["agent"], shown["requested_for"]) == ("worker", str(owner.pk))
+    assert shown["agent"] == "worker"
+    assert shown["requested_for"] == str(owner.pk)
     assert "other than the conversation's owner" in api.post(f"/api/tool-executions/{execution.pk}/approve/").text

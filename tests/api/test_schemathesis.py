@@ -9,14 +9,20 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from django.contrib.auth.models import Permission
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.urls import Resolver404, resolve
 
 import agentkit
-from agentkit.models import Turn
+from agentkit.models import Conversation, Turn
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+IN_STATE = {
+    "resolve": {"tool_name": "ask"},
+    "cancel_background_call": {"tool_name": "pay_later"},
+    "mark_checked": {"tool_name": "charge"},
+}
 
 
 @contextmanager
@@ -51,18 +57,22 @@ def test_every_operation_succeeds_and_none_gives_a_500_or_a_reply_off_the_schema
     paths = api.get("/api/schema/").json()["paths"]
     routes = {operation["operationId"]: path for path, methods in paths.items() for operation in methods.values()}
 
+    needed = ["take_over_conversation", "view_health", "check_toolexecution"]
+    owner.user_permissions.set(Permission.objects.filter(codename__in=needed))
     # Each operation has rows of its own, which no other can delete or use up.
     config = ""
     for name, path in routes.items():
         if "{id}" in path:
-            ids = make_ids()
+            ids = make_ids(**IN_STATE.get(name, {}))
             config += f'[[operations]]\ninclude-operation-id = "{name}"\n'
             config += f'parameters = {{ "path.id" = "{ids[path.split("/")[2]]}" }}\n'
-            if name not in ("approve", "deny", "cancel_turn"):  # so that streams and long polls end
+            if name not in ("approve", "deny", "cancel_turn", *IN_STATE):  # so that streams and long polls end
                 agentkit.cancel(Turn.objects.get(pk=ids["turns"]))
+            if name == "hand_back":
+                agentkit.take_over(Conversation.objects.get(pk=ids["conversations"]), by=owner)
     (tmp_path / "schemathesis.toml").write_text(config)
     chat = agentkit.start("bot", owner=owner, tenant="acme").pk
-    agentkit.run(agentkit.models.Conversation.objects.get(pk=chat), "hi")
+    agentkit.run(Conversation.objects.get(pk=chat), "hi")
     real = {
         "start_conversation": {"agent": "bot"},
         "send": {"input": "hi"},

@@ -9,6 +9,7 @@ def main():
     parser = parser_for(__package__, __doc__)
     parser.add_argument("--turns", type=int, default=1000)
     parser.add_argument("--without-fence", action="store_true", help="let workers ignore a lost claim: it must fail")
+    parser.add_argument("--wrong-tenant", action="store_true", help="mix up keys and drop limits: it must fail")
     options = parser.parse_args()
     print(f"{options.turns} turns, seed {options.seed}{', without the fence' * options.without_fence}", flush=True)
 

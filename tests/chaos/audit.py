@@ -1,11 +1,14 @@
 """Checks the promises against the rows that the tools left, which the engine knows nothing of."""
 
+import json
 from collections import Counter, defaultdict
 
 from agentkit.models import Conversation, ToolExecution, Turn
+from tests.chaos import shares
+from tests.chaos.agents import TIMED_OUT, heard
 from tests.chaos.tenants import count_by_schema, effects_everywhere, in_wrong_schema
 from tests.project.desk.models import Ticket
-from tests.support.helpers import broken_invariants
+from tests.support.helpers import broken_invariants, everything_stored
 
 
 def report(load, provider):
@@ -22,26 +25,46 @@ def report(load, provider):
         return keys[execution.arguments.get("note")]
 
     print("\nWhat happened")
-    print(f"{len(load.answers):6} turns sent, with {count_takeovers()} takeovers")
+    print(f"{len(load.answers):6} turns sent, with {count_moves('recovered')} recoveries")
     for effect in ("atomic", "external", "idempotent", "read"):
         statuses = Counter(execution.status for execution in calls[effect])
         ends = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
         print(f"{sum(len(left_by(execution)) for execution in calls[effect]):6} {effect} effects, for calls: {ends}")
+    # A request for a person has no answer and, once somebody has come, no outcome.
+    executions = ToolExecution.objects.exclude(tool_name="ask_for_a_person")
+    waits = list(executions.exclude(wait=None))
+    background = list(executions.filter(background=True))
+    ended = [turn for turn in Turn.objects.all() if turn.has_ended and not turn.is_side_turn]
+    print(f"{len(waits):6} waits, of which {sum(each.result == TIMED_OUT for each in waits)} timed out")
+    print(f"{len(background):6} background calls")
+    cut_short = Turn.objects.filter(error__code="taken_over").count()
+    print(f"{len(load.desk.conversations):6} conversations taken over by staff, which cancelled {cut_short} turns")
+    print(f"{sum(len(keys[heard(turn)]) for turn in ended):6} atomic deliveries, for {len(ended)} turns that ended")
     print(f"{len(effects):6} effects in all: {count_by_schema(effects)}")
+    claims = [count == shares.LIMITS[tenant] for tenant, _, count in shares.running_at_each_claim()]
+    print(f"{len(claims):6} claims, of which {sum(claims)} took a tenant's last room")
+    print(f"{len(provider.prompts):6} requests to the model, and {count_moves('outage')} waits for an outage to end")
 
     return {
         "turns lost": lost_turns(load),
         "atomic effects missing or extra": [*wrong_atomic(calls["atomic"], left_by), *wrong_tickets(calls, left_by)],
         "external effects repeated or missing": wrong_external(calls["external"], left_by),
         "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
+        "waits with two answers, or a lost one": wrong_answers(waits, load),
+        "background outcomes lost or doubled": wrong_outcomes(background),
+        "two holders, or an agent that spoke while held": load.desk.broken_promises(),
+        "atomic deliveries lost or doubled": [f"{t}: {len(keys[heard(t)])}" for t in ended if len(keys[heard(t)]) != 1],
         "effects in the wrong schema": in_wrong_schema(effects, tenant_by_note()),
+        "requests with another tenant's key": shares.with_wrong_key(provider.prompts),
+        "keys in a row": [key for key in map(shares.key_of, shares.LIMITS) if key in everything_stored()],
+        "claims over a tenant's limit": shares.over_the_limit(),
         "speeches or children lost or repeated": wrong_children(load),
         "broken transcripts": [*broken_transcripts(), *(f"rejected: {why[:200]}" for why in provider.rejections)],
     }
 
 
-def count_takeovers():
-    return sum(entry.get("reason") == "recovered" for turn in Turn.objects.all() for entry in turn.timeline)
+def count_moves(reason):
+    return sum(entry.get("reason") == reason for turn in Turn.objects.all() for entry in turn.timeline)
 
 
 def tenant_by_note():
@@ -50,7 +73,7 @@ def tenant_by_note():
     for execution in ToolExecution.objects.select_related("turn__conversation__root"):
         conversation = execution.turn.conversation
         tenants[execution.arguments.get("note")] = (conversation.root or conversation).tenant
-    return tenants
+    return tenants | {heard(turn): turn.conversation.tenant for turn in Turn.objects.select_related("conversation")}
 
 
 def lost_turns(load):
@@ -58,8 +81,12 @@ def lost_turns(load):
     for turn_id, answer in load.answers.items():
         if not (turn := turns.get(turn_id)):
             yield f"{turn_id} is gone"
-        elif (turn.status, turn.output_text) != ("completed", answer):
+        elif (turn.status, turn.output_text) != ("completed", answer) and not was_taken_over(turn):
             yield f"{turn} is {turn.status}: {turn.error} {turn.error_detail[-200:]!r}"
+
+
+def was_taken_over(turn):
+    return turn.status == "cancelled" and turn.error["code"] == "taken_over"
 
 
 def wrong_children(load):
@@ -71,7 +98,23 @@ def wrong_children(load):
         if turn.children.count() != turn.tool_executions.count():
             yield f"{turn} has {turn.children.count()} children"
     for turn in Turn.objects.exclude(pk__in=load.answers).exclude(status="completed"):
-        yield f"the child or background {turn} is {turn.status}: {turn.error}"
+        if not was_taken_over(turn):
+            yield f"the child or background {turn} is {turn.status}: {turn.error}"
+
+
+def wrong_answers(waits, load):
+    for execution in waits:
+        if [execution.result] != (accepted := load.accepted[execution.pk] or [TIMED_OUT]):
+            yield f"{execution} is {execution.status} with {execution.result!r}, and should have {accepted}"
+
+
+def wrong_outcomes(background):
+    """By what the model was told, and not by the engine's own link to the turn that told it."""
+    for execution in background:
+        note = json.dumps(execution.arguments["note"])
+        told = [each for each in execution.turn.conversation.messages.filter(internal=True) if note in each.text]
+        if len(told) != 1 or f'"status":"{execution.status}"' not in told[0].text:
+            yield f"{execution} is {execution.status}, and the agent was told {[each.text[-100:] for each in told]}"
 
 
 def wrong_atomic(executions, left_by):
@@ -82,10 +125,12 @@ def wrong_atomic(executions, left_by):
 
 def wrong_tickets(calls, left_by):
     """Atomic tools also add one to their subject, under its row lock. Other tools may or may not have got that far."""
-    least, most = Counter(), Counter()
+    least = Counter()
+    most = Counter()
     for effect, executions in calls.items():
         for execution in executions:
-            subject, is_done = execution.turn.conversation.subject_id, execution.status == "completed"
+            subject = execution.turn.conversation.subject_id
+            is_done = execution.status == "completed"
             least[subject] += is_done
             most[subject] += is_done if effect == "atomic" else len(left_by(execution))
     for ticket in Ticket.objects.all():

@@ -29,6 +29,7 @@ SETTINGS = {
     "SWEEP_INTERVAL": 0.5,
     # Faults come seconds apart, so a blameless turn may be hit several times in a row.
     "MAX_RECOVERIES": 20,
+    "MAX_DELIVERY_ATTEMPTS": 20,
 }
 
 
@@ -78,7 +79,8 @@ class Cluster:
         while not (value := condition()):
             meanwhile()
             if (messages := Message.objects.count()) != progress:
-                progress, moved_at = messages, time.monotonic()
+                progress = messages
+                moved_at = time.monotonic()
             elif time.monotonic() - moved_at > STALLED_AFTER:
                 raise Stalled(f"nothing moved for {STALLED_AFTER} s while waiting for {what}")
             time.sleep(0.1)
@@ -108,14 +110,14 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(database, broker, plans, *, worker_arguments, wrong_schema):
+def running_cluster(database, broker, plans, *, worker_arguments, wrong_schema, tenant_settings=None):
     with ExitStack() as stack:
         stack.callback(connection.close)
         call_command("migrate", verbosity=0)
         create_schemas(*TENANTS)
         provider = stack.enter_context(FakeProvider())
         stack.callback(provider.shutdown)
-        settings.AGENTKIT = {**SETTINGS, "PROVIDERS": provider.settings()}
+        settings.AGENTKIT = {**SETTINGS, "PROVIDERS": provider.settings(), "TENANT_SETTINGS": tenant_settings}
         if wrong_schema:
             settings.AGENTKIT["TURN_CONTEXT"] = "tests.chaos.wrong_schema.now_and_then_in_the_other_schema"
         cluster = Cluster(database, broker, provider, stack.enter_context(tempfile.TemporaryDirectory()))

@@ -8,7 +8,7 @@ from django.db import connection
 
 from agentkit.conf import settings
 from agentkit.engine import dispatch
-from agentkit.models import Turn
+from agentkit.models import Delivery, Turn
 from tests.project.desk.models import Ticket
 from tests.support.helpers import fresh
 from tests.support.processes import Gate
@@ -16,7 +16,8 @@ from tests.support.processes import Gate
 
 def hold_a_turn(run, effect):
     """Returns the turn, the gate that holds its tool, the worker, and the process in it that runs the tool."""
-    gate, load = Gate(run.cluster.directory), run.load
+    gate = Gate(run.cluster.directory)
+    load = run.load
     steps = load.call(effect, gate=gate.path), load.call("external"), load.call("atomic")
     turn = load.send(*steps, subject=Ticket.objects.create())
     load.send_up_to(run.quota)  # behind it, so that the fault finds other turns under way
@@ -83,6 +84,8 @@ def deliver_twice(run):
     for turn_id in Turn.objects.order_by("-created_at").values_list("pk", flat=True)[:40]:
         dispatch.publish(turn_id)
         dispatch.publish(turn_id)
+    for delivery_id in Delivery.objects.values_list("pk", flat=True):
+        dispatch.publish(delivery_id, dispatch.DELIVERY_TASK_NAME)
 
 
 def flush_the_broker(run):

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from random import Random
 
-from agentkit.models import Turn
+from agentkit.models import Delivery, Turn
 from tests.chaos import audit
 from tests.chaos.cluster import WorkerPlan, running_cluster
 from tests.chaos.faults import FAULTS
@@ -39,18 +39,26 @@ class Run:
             fault(self)
             self.injected[name := fault.__name__.replace("_", " ")] += 1
             print(f"{len(self.load.answers):6} sent: {name}", flush=True)
+        self.wait_for(self.load.desk.is_idle, "staff to hand back")
         self.wait_for(lambda: not Turn.objects.unended().exists(), "every turn to end")
+        self.wait_for(lambda: not Delivery.objects.unfinished().exists(), "every delivery to end")
 
     def wait_for(self, condition, what):
-        return self.cluster.wait_for(condition, what, meanwhile=self.load.approve_all)
+        return self.cluster.wait_for(condition, what, meanwhile=self.load.attend)
 
 
 def run(database, broker, options):
     """Returns whether every promise held."""
     began = time.monotonic()
-    arguments = ["--include=tests.chaos.without_fence"] if options.without_fence else []
+    arguments = [f"--include=tests.chaos.agents{',tests.chaos.without_fence' * options.without_fence}"]
+    lookup = "now_and_then_the_other_tenants" if options.wrong_tenant else "settings_for"
     with running_cluster(
-        database, broker, WORKERS, worker_arguments=arguments, wrong_schema=options.wrong_schema
+        database,
+        broker,
+        WORKERS,
+        worker_arguments=arguments,
+        wrong_schema=options.wrong_schema,
+        tenant_settings=f"tests.chaos.shares.{lookup}",
     ) as cluster:
         chaos = Run(cluster, Random(options.seed))
         cluster.provider.default = chaos.load.reply

@@ -1,13 +1,19 @@
 """What the turns do. To add a kind, write a function that sends one turn, and list it in KINDS."""
 
 import itertools
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
 
 import agentkit
 from agentkit import groups
+from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, ToolExecution
+from tests.chaos.desk import Desk
 from tests.chaos.tenants import TENANTS
 from tests.project.desk.models import Person, Ticket
-from tests.support.provider import Reply, as_reply, call
+from tests.support.helpers import at_once
+from tests.support.provider import Raw, Reply, as_reply, call
 
 EFFECTS = ("external", "idempotent", "atomic", "read")
 
@@ -43,15 +49,38 @@ def sub_agents(load):
     load.send([call("worker", task=task) for task in tasks], agent="boss")
 
 
+def waits_for_an_answer(load):
+    load.send(load.ask("ask"), load.ask("ask"), agent="waiter")
+
+
+def in_the_background(load):
+    load.send([load.call("refund_later"), load.ask("ask_later")], load.call("external_later"), agent="waiter")
+
+
+def taken_over(load):
+    """Staff may come before the first tool call, after any of them, or when the agent asks for them."""
+    in_background = [load.call("refund_later"), load.call("external_later")]
+    ask = call("ask_for_a_person", reason="A complaint.")
+    turn = load.send(in_background, load.call("atomic"), load.call("external"), ask, agent="waiter")
+    load.desk.watch(turn.conversation, calls=5)
+
+
+def through_an_outage(load):
+    """Its provider is down for the first request and both retries, and repeats the key in its error."""
+    load.send(load.call("atomic"), load.call("external"), agent="patient", failures=3)
+
+
 def in_a_group(load):
     """Each speaker leaves an atomic effect and then plays its part. Every kind of manager takes its turn."""
     kind, config, speakers = next(load.managers)
     tenant = load.random.choice(TENANTS)
     group = groups.create(["ann", "bob"], manager_config={"manager_type": kind, **config}, tenant=tenant)
     conversation = agentkit.start(group, owner=load.owner, tenant=tenant)
-    agentkit.add_message(conversation, "Hello.")
-    turn = agentkit.send(conversation, f"Meet as {kind}.")
-    load.answers[turn.pk], load.speakers[turn.pk] = SPEECH, speakers
+    name = load.script()  # by which the audit knows whose requests these are
+    agentkit.add_message(conversation, f"{name} is coming.")
+    turn = agentkit.send(conversation, f"{name} is to meet as {kind}.")
+    load.answers[turn.pk] = SPEECH
+    load.speakers[turn.pk] = speakers
 
 
 CHAIR = {"manager_agent_name": "chair"}
@@ -66,7 +95,7 @@ MANAGERS = [
 ]
 KINDS = [
     *(one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up),
-    *(sub_agents, in_a_group, in_a_group),
+    *(sub_agents, waits_for_an_answer, in_the_background, taken_over, through_an_outage, in_a_group, in_a_group),
 ]
 
 
@@ -74,13 +103,18 @@ class Workload:
     """Plays the users, the staff and the model."""
 
     def __init__(self, random):
-        self.random, self._numbers = random, itertools.count(1)
+        self.random = random
+        self._numbers = itertools.count(1)
+        self._answers = itertools.count(1)
         self.scripts = {}  # the model's steps, by the input that they answer
         self.answers = {}  # what each turn that was sent must end by saying, by its id
+        self.failures = defaultdict(int)  # how many more requests the model will refuse, by their input
         self.speakers = {}  # who must speak in each group's turn
+        self.accepted = defaultdict(list)  # the answers that `resolve` took, by the execution's id
         self.managers = itertools.cycle(MANAGERS)
         self.owner = Person.objects.create_user("owner")
         self.staff = Person.objects.create_superuser("staff")
+        self.desk = Desk(random)
         self.shared_ticket = Ticket.objects.create()
 
     def send_up_to(self, total):
@@ -92,16 +126,21 @@ class Workload:
         seconds = round(self.random.uniform(0, 0.15), 3)
         return call(tool, note=f"{tool} {next(self._numbers)}", seconds=seconds, **arguments)
 
+    def ask(self, tool):
+        """Some time out before they are answered, some just as they are, and some would wait for long."""
+        return self.call(tool, patience=self.random.choice([0, 0.1, 0.3, 600]))
+
     def script(self, *steps):
         """An input, to which the model replies with these steps and then with `answer_to` it."""
         self.scripts[text := f"Request {next(self._numbers)}"] = steps
         return text
 
-    def send(self, *steps, conversation=None, agent="worker", subject=None):
+    def send(self, *steps, conversation=None, agent="worker", subject=None, failures=0):
         if conversation is None:
             tenant = self.random.choice(TENANTS)
             conversation = agentkit.start(agent, owner=self.owner, subject=subject, tenant=tenant)
-        turn = agentkit.send(conversation, text := self.script(*steps))
+        self.failures[text := self.script(*steps)] = failures
+        turn = agentkit.send(conversation, text)
         self.answers[turn.pk] = answer_to(text)
         return turn
 
@@ -109,7 +148,13 @@ class Workload:
         """It decides from the prompt alone, so a request that is repeated gets the same reply."""
         if "shared_task_list" in prompt.tools:
             return self.speak(prompt)
-        text, results = prompt.texts("user")[-1], len(prompt.results)
+        text = prompt.texts("user")[-1]
+        if text not in self.scripts:  # it tells of a background call
+            return Reply(["Noted."], delay=0.01)
+        if self.failures[text] > 0:
+            self.failures[text] -= 1
+            return Raw(503, f"Overloaded, for {prompt.headers['authorization']}", {"Retry-After": "0"})
+        results = len(prompt.results)
         for step in self.scripts[text]:
             calls = as_reply(step).calls
             if results < len(calls):
@@ -128,9 +173,19 @@ class Workload:
             return call("hand_off", to="bob", say="Over to you.")
         return Reply([SPEECH], delay=0.01)
 
-    def approve_all(self):
+    def attend(self):
+        """Approve all that awaits it, and send two answers at once to each call that waits or is about to."""
         for execution in ToolExecution.objects.awaiting_decision():
             agentkit.approve(execution, by=self.staff)
+        asking = ToolExecution.objects.filter(tool_name__in=["ask", "ask_later"], status__in=["running", "waiting"])
+        for execution in asking:
+            at_once([partial(self.answer, execution, next(self._answers)) for _ in range(2)])
+        self.desk.attend()
+
+    def answer(self, execution, number):
+        with suppress(Conflict):
+            agentkit.resolve(execution, number)
+            self.accepted[execution.pk].append(number)
 
 
 def answer_to(text):

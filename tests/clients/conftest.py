@@ -64,8 +64,9 @@ def http(headers):
 
 @pytest.fixture
 def join(http):
-    def join(server, turn):
-        response = http.send(http.build_request("GET", f"{server.url}/api/turns/{turn.pk}/events/"), stream=True)
+    def join(server, watched):
+        route = "turns" if isinstance(watched, Turn) else "conversations"
+        response = http.send(http.build_request("GET", f"{server.url}/api/{route}/{watched.pk}/events/"), stream=True)
         assert response.status_code == 200
         return Stream(response.iter_bytes(), response.close)
 

@@ -16,7 +16,9 @@ class Client:
     headers = {}
 
     def __init__(self, process, headers, **options):
-        self.process, self.conversation, self.commands = process, options["conversation"], 0
+        self.process = process
+        self.conversation = options["conversation"]
+        self.commands = 0
         options |= {"kind": self.kind, "library": self.library, "headers": headers | self.headers}
         print(json.dumps(["open", options]), file=process.stdin, flush=True)
         self.state = {"messages": [], "finished": 0, "errors": []}
@@ -38,9 +40,15 @@ class Client:
     def until_shown(self, *item):
         return self.until(lambda: item in self.shown)
 
+    def until_answering(self):
+        """Until the server has begun to stream for the last command."""
+        before = self.state.get("statuses", 0)
+        return self.until(lambda: self.state.get("statuses", 0) > before)
+
     def finish(self, errors=()):
         self.until(lambda: self.state["finished"] == self.commands)
-        assert (self.state["errors"], self.state["warnings"]) == (list(errors), [])
+        assert self.state["errors"] == list(errors)
+        assert self.state["warnings"] == []
         return self.shown
 
     @property
@@ -63,6 +71,11 @@ class AGUI(Client):
             yield "call", call["function"]["name"], json.loads(call["function"]["arguments"] or "null")
 
     @property
+    def links(self):
+        contents = [each["content"] for each in self.state["messages"] if isinstance(each.get("content"), list)]
+        return [part["source"]["value"] for parts in contents for part in parts if "source" in part]
+
+    @property
     def approvals(self):
         return [event["value"]["state"] for event in self.state.get("custom", []) if event["name"] == "approval"][-1:]
 
@@ -82,6 +95,10 @@ class AISDK(Client):
             elif part["type"].startswith("tool-"):
                 yield "call", part["type"].removeprefix("tool-"), part["input"]
                 yield "tool", f"Error: {part['errorText']}" if "errorText" in part else part.get("output")
+
+    @property
+    def links(self):
+        return [part["url"] for each in self.state["messages"] for part in each["parts"] if part["type"] == "file"]
 
     @property
     def approvals(self):

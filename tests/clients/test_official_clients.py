@@ -59,7 +59,8 @@ def test_a_rejoin_replays_the_turn_without_doubling_anything(client, model, gate
     whole = [("user", "Hi"), *LOOKED, ("assistant", "It has shipped.")]
     assert client.finish() == whole
     assert client.do("replay").finish() == whole
-    assert (Turn.objects.count(), len(model.prompts)) == (1, 2)
+    assert Turn.objects.count() == 1
+    assert len(model.prompts) == 2
 
 
 def test_a_new_client_can_join_a_running_turn(client, chat, model, gate, until_drafted):
@@ -111,7 +112,9 @@ def test_a_run_stays_open_while_staff_decide(client, model, staff):
     agentkit.approve(ToolExecution.objects.get(), by=staff)
 
     assert client.finish()[1:] == [("call", "refund", {"note": "A1"}), ("tool", "did A1"), ("assistant", "Done.")]
-    assert (client.approvals, client.state.get("interrupts", []), Effect.objects.count()) == (["approved"], [], 1)
+    assert client.approvals == ["approved"]
+    assert client.state.get("interrupts", []) == []
+    assert Effect.objects.count() == 1
 
 
 def test_a_tools_error_and_a_denial_are_shown_as_errors(client, model, staff):
@@ -195,8 +198,10 @@ def test_an_owners_confirmation_is_an_interrupt(client, model, approved, status)
     shown = client.do("answer", approved).finish()
 
     assert [item[0] for item in shown] == ["user", "reasoning", "assistant", "call", "tool", "assistant"]
-    assert (client.state["outcome"], client.state["interrupts"]) == ("success", [])
-    assert (statuses(execution.turn), Effect.objects.count()) == ([status], int(approved))
+    assert client.state["outcome"] == "success"
+    assert client.state["interrupts"] == []
+    assert statuses(execution.turn) == [status]
+    assert Effect.objects.count() == int(approved)
 
 
 @only_ag_ui

@@ -33,7 +33,8 @@ def times_seen(model, data):
 
 
 def test_a_chat_goes_on_after_two_photos_and_a_refused_file(client, model):
-    first, second = photo(MB), photo(MB, b"b")
+    first = photo(MB)
+    second = photo(MB, b"b")
     client.do("send", [client.file(first, "a.png")]).finish()
     client.do("send", [client.file(second, "b.png")]).finish()
     client.do("send", [client.file(bytes(100), "zeros.bin")]).until(lambda: client.state["finished"] == 3)
@@ -60,7 +61,8 @@ def test_a_client_that_posts_only_its_newest_message_keeps_its_history(client, m
 
 @only_ag_ui
 def test_a_picture_in_the_older_form_or_in_both_reaches_the_model_once(client, model):
-    older, both = photo(30), photo(30, b"b")
+    older = photo(30)
+    both = photo(30, b"b")
     unnamed = {**client.file(both, ""), "metadata": {}}
     client.do("send", [binary(older, filename="older.png"), unnamed, binary(both, filename="both.png")]).finish()
 

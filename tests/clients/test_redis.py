@@ -5,6 +5,7 @@ import pytest
 import agentkit
 from agentkit.streaming import bus, drafts
 from tests.clients import servers
+from tests.conftest import person
 from tests.streaming.streams import types, view
 from tests.support.helpers import eventually
 from tests.support.ports import free_port
@@ -88,3 +89,31 @@ def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, ch
     assert view(stream.to_end()) == view(join(site, turn).to_end())
     assert "reset" not in types(stream.events)
     assert stream.events[-1].data["output_text"] == "One two three four"
+
+
+def test_a_conversations_stream_moves_from_one_turns_deltas_to_the_nexts(
+    site, redis, broker, chat, model, worker, join, monkeypatch
+):
+    monkeypatch.setattr(drafts, "CHARS_A_SECOND", 1e-12)
+    clerk = person("clerk", "take_over_conversation")
+    stream = join(site, chat)
+    eventually(broker.pubsub_channels)
+
+    def until_last(kind, **data):
+        stream.events.clear()
+        stream.until(lambda: any(each.type == kind and each.data.items() >= data.items() for each in stream.events))
+
+    for text in ("One ", "Two "):
+        begin, finish = threading.Event(), threading.Event()
+        model.will(Reply([text, "more"], before={0: begin, 1: finish}))
+        turn = agentkit.send(chat, "Hi")
+        eventually(lambda turn=turn: any(turn.pk.encode() in name for name in broker.pubsub_channels()))
+        begin.set()
+        until_last("text_delta", text=text)
+        finish.set()
+        until_last("done", output_text=f"{text}more")
+
+    agentkit.reply(chat, "I'm here.", by=clerk)
+    until_last("state", held_by="clerk")
+    stream.close()
+    eventually(lambda: not broker.pubsub_channels())

@@ -48,7 +48,8 @@ def test_the_first_token_arrives_before_the_last_is_made(front, chat, model, wor
 # gunicorn keeps the threads of its pool, so that is filled first. One that stayed busy would stall a later stream.
 @pytest.mark.parametrize(("kind", "warm_up"), [("gunicorn", servers.GUNICORN_THREADS), ("uvicorn", 1)])
 def test_dropped_streams_give_back_their_threads_and_connections(sites, kind, warm_up, chat, join):
-    server, turn = sites(kind), agentkit.send(chat, "Hi")
+    server = sites(kind)
+    turn = agentkit.send(chat, "Hi")
 
     def drop(streams):
         for stream in streams:
@@ -67,7 +68,8 @@ def test_dropped_streams_give_back_their_threads_and_connections(sites, kind, wa
 
 
 def test_under_asgi_waiting_holds_no_thread_or_connection(request, sites, chat, http, headers, join):
-    server, turn = sites("uvicorn"), agentkit.send(chat, "Hi")
+    server = sites("uvicorn")
+    turn = agentkit.send(chat, "Hi")
     path = f"/api/turns/{turn.pk}/"
     http.get(server.url + path)
     eventually(lambda: at_rest(server))
@@ -96,3 +98,22 @@ def test_under_asgi_waiting_holds_no_thread_or_connection(request, sites, chat, 
     for poll in polls:
         assert json.load(poll.getresponse())["status"] == "completed"
     eventually(lambda: server.database_connections() == 0)
+
+
+def test_under_asgi_streams_of_conversations_share_one_thread_and_connection(sites, owner, http, join):
+    server = sites("uvicorn")
+    chats = [agentkit.start("worker", owner=owner) for _ in range(40)]
+    http.get(f"{server.url}/api/conversations/")
+    eventually(lambda: at_rest(server))
+    threads = server.threads()
+
+    streams = [join(server, chat) for chat in chats]
+    for stream in streams:
+        stream.until_type("state")
+    eventually(lambda: server.threads() <= threads + 1 and server.database_connections() == 1)
+
+    for chat, stream in zip(chats, streams, strict=True):
+        agentkit.add_message(chat, chat.pk)
+        assert stream.until_type("message")[-1].data["text"] == chat.pk
+        stream.close()
+    eventually(lambda: at_rest(server))

@@ -109,7 +109,8 @@ def test_an_async_generator_runs_and_its_items_are_the_result(agent, model):
 
 
 def test_a_task_that_outlives_its_tool_cannot_use_a_later_tools_connection(agent, model):
-    tasks, may_go = [], asyncio.Event()
+    tasks = []
+    may_go = asyncio.Event()
 
     async def write_later():
         await may_go.wait()
@@ -147,7 +148,8 @@ def test_an_endless_generator_is_cut_and_closed(agent, model):
 
 @pytest.mark.slow
 def test_out_of_time_a_read_is_cancelled_and_an_effect_is_left_to_finish(agent, model):
-    ended, release = [], threading.Event()
+    ended = []
+    release = threading.Event()
 
     async def hang():
         try:

@@ -263,7 +263,9 @@ def test_a_tool_made_from_a_tool_keeps_its_guards(agent, model, chat, again, eff
     model.will(call("pay", **dict.fromkeys(outer.parameters.names, "1")))
 
     assert agentkit.run(chat, "hi").tool_executions.get().is_awaiting_approval
-    assert (outer.effect, outer.private, outer.max_calls) == (effect, True, 1)
+    assert outer.effect == effect
+    assert outer.private is True
+    assert outer.max_calls == 1
     assert tool(again(tool(of_account, permission="shop.pay"))).permission == "shop.pay"
     assert tool(again(inner), approval=None).approval is None
 

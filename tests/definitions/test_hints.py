@@ -59,7 +59,8 @@ def test_text_in_annotated_is_a_description_at_any_depth():
     ): ...
 
     schema = tool(pay).spec()["parameters"]
-    own, types = schema["properties"], schema["$defs"]
+    own = schema["properties"]
+    types = schema["$defs"]
     described = [
         *(own["plain"], own["bounded"], own["explicit"], own["several"]["items"], own["optional"]["anyOf"][0]),
         *(types["Fee"]["properties"]["amount"], types["Refund"]["properties"]["sum"]),

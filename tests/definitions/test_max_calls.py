@@ -29,9 +29,11 @@ def test_only_calls_that_ran_count_and_the_next_turn_starts_afresh(agent, model,
     agent(tool(pay, max_calls=3, effect=effect))
     model.will(pays("x", -1), pays(1, "x", 2, 3), pays(4), "ok", pays(5))
 
-    first, second = agentkit.run(chat, "hi"), agentkit.run(chat, "again")
+    first = agentkit.run(chat, "hi")
+    second = agentkit.run(chat, "again")
 
-    invalid, refused = "invalid_arguments", "max_calls"
+    invalid = "invalid_arguments"
+    refused = "max_calls"
     assert outcomes(first) == [invalid, "tool_error", "completed", invalid, "completed", refused, refused]
     assert outcomes(second) == ["completed"]
     offered = model.prompts[0].body["tools"][0]["function"]

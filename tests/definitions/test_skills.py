@@ -3,7 +3,7 @@ import pytest
 import agentkit
 from agentkit import Skill, tool
 from agentkit.exceptions import ConfigurationError
-from tests.support.helpers import statuses
+from tests.support.helpers import at_commit, drain, fresh, recover, statuses
 from tests.support.provider import call
 
 TEXT = "---\nname: refund-rules\ndescription: When to refund, café\nmetadata:\n  a: 1\n---\n\n# Refunds\nBe fair.\n"
@@ -44,9 +44,29 @@ def test_a_skill_is_inlined_or_loaded_on_demand_with_its_tools(agent, model, cha
     agent(skills=[always, later])
     model.will(call("vat"), call("load_skill", key="tax"), call("vat"))
     turn = agentkit.run(chat, "hi")
-    first, last = model.prompts[0], model.prompts[-1]
-    assert [words in first.system for words in ("Be warm.", "tax: Tax. About tax.", "VAT")] == [True, True, False]
-    assert (first.tools, last.tools) == (["smile", "load_skill"], ["smile", "load_skill", "vat"])
-    assert (statuses(turn), last.results[1:]) == (["failed", "completed", "completed"], ["VAT is 20%.", "20"])
+    first = model.prompts[0]
+    last = model.prompts[-1]
+    assert "Be warm." in first.system
+    assert "tax: Tax. About tax." in first.system
+    assert "VAT" not in first.system
+    assert first.tools == ["smile", "load_skill"]
+    assert last.tools == ["smile", "load_skill", "vat"]
+    assert statuses(turn) == ["failed", "completed", "completed"]
+    assert last.results[1:] == ["VAT is 20%.", "20"]
     agentkit.run(chat, "again")
     assert model.prompts[-1].tools == last.tools
+
+
+def test_a_skill_can_be_loaded_straight_after_a_recovery(agent, model, chat):
+    """The turn is then written both before and after its new snapshot, in one transaction."""
+    agent(
+        skills=[Skill("a", "A", "Text.", description="About a.", on_demand=True, tools=[tool(lambda: "B", name="b")])]
+    )
+    model.works_through(call("load_skill", key="a"), "Done.")
+    turn = agentkit.send(chat, "hi")
+    with at_commit(3, "crash-after"):
+        drain()
+    recover()
+    assert fresh(turn).status == "completed"
+    assert "b" not in model.prompts[0].tools
+    assert "b" in model.prompts[-1].tools

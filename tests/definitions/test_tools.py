@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy
 from pydantic import BaseModel, Field
 
 import agentkit
-from agentkit import Agent, Approval, Budget, ToolContext, register, tool
+from agentkit import Agent, Approval, Budget, Skill, ToolContext, register, tool
 from agentkit.exceptions import ConfigurationError, UnknownAgent
 from tests.project.desk.models import Effect, Person
 from tests.support.provider import call
@@ -96,7 +96,8 @@ def test_a_tool_may_return_the_usual_python_values(agent, model, value, stored):
     Effect.objects.create(note="a")
     model.will(call("get"))
     execution = agentkit.run(agent(tool(value, name="get")), "hi").tool_executions.get()
-    assert (execution.status, execution.result) == ("completed", stored)
+    assert execution.status == "completed"
+    assert execution.result == stored
 
 
 def test_an_async_tool_can_use_the_orm_and_its_context(agent, model, owner):
@@ -141,6 +142,7 @@ async def asynchronous(): ...
         (lambda: tool(fine, schema={"type": "objekt"}), "not valid"),
         (lambda: tool(asynchronous, effect="atomic"), "plain `def`"),
         (lambda: Agent(name="a", tools=[fine]), "Decorate it with @tool"),
+        (lambda: Agent(name="a", skills=[Skill("k", "K", "Text.", on_demand=True, tools=[fine])]), "not a tool"),
         (lambda: Agent(name="a", tools=[tool(fine), tool(fine)]), "two tools named 'fine'"),
         (lambda: Agent(name="a", model="gpt-5"), "provider:name"),
         (lambda: Agent(name="a", fallback_models="a:b"), "needs a list"),

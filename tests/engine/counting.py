@@ -14,7 +14,8 @@ from django.db.backends.utils import CursorWrapper
 @contextmanager
 def database_work():
     """This thread's `queries`, and the `rows` that they fetched."""
-    counts, own = SimpleNamespace(queries=0, rows=0), connection.cursor().db
+    counts = SimpleNamespace(queries=0, rows=0)
+    own = connection.cursor().db
 
     def count_query(execute, *args):
         counts.queries += 1
@@ -51,7 +52,8 @@ def memory():
 @contextmanager
 def python_steps():
     """How many `lines` of Python this thread runs."""
-    counts, earlier = SimpleNamespace(lines=0), sys.gettrace()
+    counts = SimpleNamespace(lines=0)
+    earlier = sys.gettrace()
 
     def trace(frame, event, argument):
         counts.lines += 1

@@ -40,18 +40,19 @@ def ask(agent, model, chat):
 
 def test_the_stored_arguments_run_once_after_approval_with_no_model_call_first(ask, model, staff):
     execution = ask(call("look"), call("refund", amount=10))
-    assert (execution.turn.status, execution.turn.claim, done()) == ("waiting", "", ["look"])
+    assert execution.turn.status == "waiting"
+    assert execution.turn.claim == ""
+    assert done() == ["look"]
     model.will(lambda prompt: f"{prompt.results}")
 
     agentkit.approve(execution, by=staff, reason="Fair")
     drain()
-    assert (done(), fresh(execution.turn).output_text) == (["look", "refund 10"], "['look', 'refunded']")
+    assert done() == ["look", "refund 10"]
+    assert fresh(execution.turn).output_text == "['look', 'refunded']"
     execution = fresh(execution)
-    assert (execution.decided_by, execution.decision_reason, execution.decided_at <= execution.started_at) == (
-        staff,
-        "Fair",
-        True,
-    )
+    assert execution.decided_by == staff
+    assert execution.decision_reason == "Fair"
+    assert execution.decided_at <= execution.started_at
     with pytest.raises(Conflict):
         agentkit.deny(execution, by=staff)
 
@@ -59,7 +60,8 @@ def test_the_stored_arguments_run_once_after_approval_with_no_model_call_first(a
 def test_a_denial_reaches_the_model(ask, model, staff):
     agentkit.deny(ask(), by=staff, reason="Too late")
     drain()
-    assert (done(), "Too late" in model.prompts[1].results[0]) == ([], True)
+    assert done() == []
+    assert "Too late" in model.prompts[1].results[0]
 
 
 def test_every_approval_of_a_reply_is_asked_at_once_and_calls_keep_their_order(ask, staff):
@@ -67,7 +69,8 @@ def test_every_approval_of_a_reply_is_asked_at_once_and_calls_keep_their_order(a
     assert statuses(first.turn) == ["awaiting_approval", "pending", "awaiting_approval"]
     agentkit.approve(first.turn.tool_executions.last(), by=staff)
     drain()
-    assert (fresh(first.turn).status, done()) == ("waiting", [])
+    assert fresh(first.turn).status == "waiting"
+    assert done() == []
     agentkit.approve(first, by=staff)
     drain()
     assert done() == ["refund 1", "look", "refund 2"]
@@ -82,7 +85,8 @@ def test_a_decision_made_before_the_turn_has_parked_is_not_lost(agent, model, ch
     agent(tool(decide), tool(refund, approval=Approval(permission="desk.approve")))
     model.will([call("decide"), call("refund", amount=1)])
     turn = agentkit.run(chat, "hi")
-    assert (turn.status, statuses(turn)) == ("completed", ["completed", status])
+    assert turn.status == "completed"
+    assert statuses(turn) == ["completed", status]
     assert [event.data["state"] for event in agentkit.watch(turn) if event.type == "approval"][1:] != []
     assert_sound()
 
@@ -93,7 +97,8 @@ def test_when_looks_at_the_validated_arguments(ask):
 
 
 def test_a_when_that_raises_runs_nothing(ask):
-    assert (ask(when=lambda amount: 1 / 0).status, done()) == ("failed", [])
+    assert ask(when=lambda amount: 1 / 0).status == "failed"
+    assert done() == []
 
 
 @pytest.mark.parametrize(
@@ -126,7 +131,8 @@ def test_staff_can_approve_for_a_conversation_with_no_owner(ask, staff):
 
 def test_an_approver_reaches_that_execution_and_no_more(ask, staff, chat, api):
     execution = ask(call("look"), call("refund", amount=10), private=True)
-    client, turn = client_of(staff), execution.turn
+    client = client_of(staff)
+    turn = execution.turn
     assert client.get(f"/api/tool-executions/{execution.pk}/").json()["arguments"] == {"amount": 10}
     assert api.get(f"/api/tool-executions/{execution.pk}/").json()["arguments"] is None
     for path in (f"conversations/{chat.pk}", f"turns/{turn.pk}", f"tool-executions/{turn.tool_executions.first().pk}"):
@@ -145,7 +151,8 @@ def test_a_wait_of_days_is_not_staleness_and_keeps_a_message_sent_meanwhile(ask,
     execution = ask()
     later = agentkit.wait_for(agentkit.send(chat, "any news?"))
     age(86400)
-    assert (later.status, sweep("--no-resume")) == ("pending", "Swept: nothing to do.\n")
+    assert later.status == "pending"
+    assert sweep("--no-resume") == "Swept: nothing to do.\n"
     agentkit.approve(execution, by=staff)
     drain()
     assert [turn.status for turn in chat.turns.all()] == ["completed", "completed"]
@@ -159,7 +166,9 @@ def test_an_expired_approval_cannot_be_given_and_the_model_is_told(ask, staff, m
     with pytest.raises(Conflict):
         agentkit.approve(execution, by=staff)
     recover()
-    assert (fresh(execution).status, "in time" in model.prompts[1].results[0], done()) == ("denied", True, [])
+    assert fresh(execution).status == "denied"
+    assert "in time" in model.prompts[1].results[0]
+    assert done() == []
 
 
 def test_a_cancelled_turns_approval_cannot_be_given(ask, staff):
@@ -174,7 +183,8 @@ def test_an_owner_deactivated_during_the_wait_gets_nothing(ask, staff, owner):
     type(owner).objects.filter(pk=owner.pk).update(is_active=False)
     agentkit.approve(execution, by=staff)
     drain()
-    assert (fresh(execution).error["code"], done()) == ("owner_inactive", [])
+    assert fresh(execution).error["code"] == "owner_inactive"
+    assert done() == []
 
 
 def test_a_tools_permission_is_checked_each_time_that_it_runs(agent, model, staff):
@@ -205,4 +215,5 @@ def test_the_turns_context_is_entered_by_the_worker_and_by_each_tool_thread(agen
     where = tool(lambda: hooks.entered.tenant, name="where", effect="read")
     model.will(call("where"), [call("where"), call("where")])
     agentkit.run(agent(where, instructions=lambda ctx: hooks.entered.tenant), "hi", tenant="acme")
-    assert (model.prompts[2].system, model.prompts[2].results) == ("acme", ["acme"] * 3)
+    assert model.prompts[2].system == "acme"
+    assert model.prompts[2].results == ["acme"] * 3

@@ -35,10 +35,12 @@ def doing(function):
 
 
 def test_cancelling_a_pending_turn_lets_the_next_one_run(chat, model):
-    first, second = agentkit.send(chat, "one"), agentkit.send(chat, "two")
+    first = agentkit.send(chat, "one")
+    second = agentkit.send(chat, "two")
     assert agentkit.cancel(first).status == "cancelled"
     drain()
-    assert (fresh(second).status, len(model.prompts)) == ("completed", 1)
+    assert fresh(second).status == "completed"
+    assert len(model.prompts) == 1
     with pytest.raises(Conflict, match="already completed"):
         agentkit.cancel(second)
 
@@ -58,7 +60,9 @@ def test_cancelling_during_a_tool_keeps_its_late_outcome_and_starts_no_other(age
     agent(doing(cancel_and_go_on))
     model.will([call("act"), call("act")])
     turn = agentkit.run(chat, "hi")
-    assert (turn.status, statuses(turn), len(model.prompts)) == ("cancelled", ["interrupted", "cancelled"], 2)
+    assert turn.status == "cancelled"
+    assert statuses(turn) == ["interrupted", "cancelled"]
+    assert len(model.prompts) == 2
     assert turn.tool_executions.first().late_outcome["result"] == "acted"
     assert_sound()
 
@@ -73,7 +77,8 @@ def test_cancelling_hangs_up_on_a_silent_provider(chat, model, configure, stream
     agentkit.cancel(turn)
     assert model.hung_up.wait(10)
     worker.result(10)
-    assert (turn.model_calls.get().status, transcript(chat)) == ("cancelled", [("user", "hi")])
+    assert turn.model_calls.get().status == "cancelled"
+    assert transcript(chat) == [("user", "hi")]
     assert agentkit.run(chat, "again").status == "completed"
 
 
@@ -85,14 +90,20 @@ def test_retry_gives_fresh_allowances_and_keeps_results(agent, model, chat):
     assert turn.error["code"] == "budget_steps"
 
     turn = agentkit.retry(turn)
-    assert (turn.status, turn.error, turn.completed_at) == ("pending", None, None)
+    assert turn.status == "pending"
+    assert turn.error is None
+    assert turn.completed_at is None
     drain()
-    assert (fresh(turn).status, len(runs), model.prompts[-1].texts("user")) == ("completed", 3, ["hi"])
+    assert fresh(turn).status == "completed"
+    assert len(runs) == 3
+    assert model.prompts[-1].texts("user") == ["hi"]
 
 
 def test_only_the_latest_unsuccessful_turn_can_be_retried(chat, model):
     model.will(Raw(401))
-    failed, completed, pending = agentkit.run(chat, "a"), agentkit.run(chat, "b"), agentkit.send(chat, "c")
+    failed = agentkit.run(chat, "a")
+    completed = agentkit.run(chat, "b")
+    pending = agentkit.send(chat, "c")
     for turn, why in [(failed, "latest"), (completed, "is completed"), (pending, "is pending")]:
         with pytest.raises(Conflict, match=why):
             agentkit.retry(turn)
@@ -139,7 +150,9 @@ def test_a_steering_turn_is_absorbed_after_the_open_calls_and_ends_with_its_host
     host = agentkit.run(chat, "paint it")
     steering = chat.turns.last()
     assert [role for role, _ in model.prompts[1].items] == ["user", "call", "call", "result", "result", "user"]
-    assert (steering.absorbed_by, steering.status, steering.error) == (host, "failed", host.error)
+    assert steering.absorbed_by == host
+    assert steering.status == "failed"
+    assert steering.error == host.error
 
     agentkit.retry(steering)
     drain()
@@ -168,7 +181,8 @@ def test_one_task_delivered_twice_at_once_and_again_later_calls_the_model_once(c
     at_once([lambda: advance_turn(turn.pk)] * 4)
     advance_turn(turn.pk)
     advance_turn("turn_that_never_was")
-    assert (fresh(turn).status, len(model.prompts)) == ("completed", 1)
+    assert fresh(turn).status == "completed"
+    assert len(model.prompts) == 1
 
 
 def test_the_sequence_stays_gapless_under_concurrent_writers(chat):

@@ -43,4 +43,5 @@ def test_a_reply_with_too_many_calls_runs_none(agent, model, configure):
     configure(MAX_CALLS_A_REPLY=2)
     model.will([call("one")] * 3)
     turn = agentkit.run(agent(tool(lambda: 1, name="one")), "hi")
-    assert ("MAX_CALLS_A_REPLY" in turn.error["message"], turn.tool_executions.count()) == (True, 0)
+    assert "MAX_CALLS_A_REPLY" in turn.error["message"]
+    assert turn.tool_executions.count() == 0

@@ -114,7 +114,8 @@ class Forgetful(provider.Handler):
     """It keeps nothing of a request, since it shares the process whose memory is measured."""
 
     def do_POST(self):
-        step, left = provider.as_reply(self.server.script.pop(0)), int(self.headers["Content-Length"])
+        step = provider.as_reply(self.server.script.pop(0))
+        left = int(self.headers["Content-Length"])
         if step is None:  # it hangs up on a request that is still being sent
             self.close_connection = True
             return
@@ -140,7 +141,8 @@ def forgetful(configure):
 @pytest.mark.slow
 @pytest.mark.parametrize("alias", ALIASES)
 def test_a_worker_holds_a_turns_files_once_through_steps_and_failures_and_then_not_at_all(agent, forgetful, alias):
-    size, count = 4 * 2**20, 4
+    size = 4 * 2**20
+    count = 4
     later = Raw(429, headers={"Retry-After": "120"})
     agent(one, model=f"{alias}:m")
     forgetful.will(call("one"), "Warmed up.")

@@ -63,7 +63,8 @@ def test_an_export_has_all_of_an_owners_data_and_nobody_elses(history, owner):
 def test_deleting_an_owner_leaves_only_anonymous_spending(history, owner):
     spent = SpendingCounter.objects.get().spent
     owner.delete()
-    assert (rows_left(), SpendingCounter.objects.get().spent) == ({"ModelCall", "SpendingCounter"}, spent)
+    assert rows_left() == {"ModelCall", "SpendingCounter"}
+    assert SpendingCounter.objects.get().spent == spent
     assert set(ModelCall.objects.values_list("owner", "turn", "snapshot", "error_detail")) == {(None, None, None, "")}
 
 
@@ -79,9 +80,12 @@ def test_deleting_in_the_middle_of_a_turn_stops_its_worker(agent, model, chat, o
 
     agent(tool(act))
     model.will(call("act") if when == "tool" else lambda prompt: delete())
-    agentkit.send(chat, "one"), agentkit.send(chat, "two")
+    agentkit.send(chat, "one")
+    agentkit.send(chat, "two")
     drain()
-    assert (rows_left(), len(model.prompts), ModelCall.objects.get().status == "running") == ({"ModelCall"}, 1, False)
+    assert rows_left() == {"ModelCall"}
+    assert len(model.prompts) == 1
+    assert ModelCall.objects.get().status != "running"
 
 
 def test_rows_written_after_django_has_listed_them_are_deleted_too(chat, owner):
@@ -110,15 +114,19 @@ def test_pruning_goes_in_batches_and_spares_the_recent_and_the_unfinished(histor
 
 
 def test_a_conversation_that_the_project_protects_is_kept_whole_and_the_rest_are_pruned(chat, api):
-    turn, other = agentkit.run(chat, "hi"), agentkit.start("bot")
+    turn = agentkit.run(chat, "hi")
+    other = agentkit.start("bot")
     Effect.objects.create(conversation=chat)
 
     response = api.delete(f"/api/conversations/{chat.pk}/")
     call_command("prune_conversations", "--older-than", "0", stdout=(out := StringIO()))
 
-    assert (response.status_code, response.json()["code"]) == (409, "protected")
-    assert (f"Kept {chat.pk}" in out.getvalue(), other.pk in out.getvalue()) == (True, False)
-    assert (list(Conversation.objects.all()), turn.messages.count()) == ([chat], 2)
+    assert response.status_code == 409
+    assert response.json()["code"] == "protected"
+    assert f"Kept {chat.pk}" in out.getvalue()
+    assert other.pk not in out.getvalue()
+    assert list(Conversation.objects.all()) == [chat]
+    assert turn.messages.count() == 2
 
 
 def test_only_a_user_can_be_exported(chat):

@@ -53,7 +53,8 @@ def codes():
 
 
 def test_a_sibling_that_is_already_running_is_refused(agent, model, chat, pay, paid):
-    is_asking, first_has_paid = threading.Event(), threading.Event()
+    is_asking = threading.Event()
+    first_has_paid = threading.Event()
 
     def later():
         is_asking.set()

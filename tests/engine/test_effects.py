@@ -69,7 +69,8 @@ def test_after_a_crash_inside_an_external_tool_the_same_call_is_refused(agent, m
         drain()
     recover()
     assert "outcome is unknown" in model.prompts[1].results[0]
-    assert (statuses(turn), attempts) == (["interrupted", "failed", "completed"], [10, 5])
+    assert statuses(turn) == ["interrupted", "failed", "completed"]
+    assert attempts == [10, 5]
 
 
 @pytest.mark.parametrize("error", [ToolError("no"), RuntimeError()])
@@ -80,14 +81,17 @@ def test_an_atomic_tool_that_raises_leaves_no_writes(agent, model, error):
         raise error
 
     model.will(call("write"))
-    assert (statuses(agentkit.run(agent(write), "hi")), Effect.objects.count()) == (["failed"], 0)
+    assert statuses(agentkit.run(agent(write), "hi")) == ["failed"]
+    assert Effect.objects.count() == 0
 
 
 def test_an_atomic_tool_whose_writes_cannot_commit_fails(agent, model, owner):
     write = tool(lambda: str(Ticket.objects.create(owner_id=Ticket().pk)), name="write", effect="atomic")
     model.will(call("write"))
     turn = agentkit.run(agent(write), "hi")
-    assert (turn.status, statuses(turn), Ticket.objects.count()) == ("completed", ["failed"], 0)
+    assert turn.status == "completed"
+    assert statuses(turn) == ["failed"]
+    assert Ticket.objects.count() == 0
     assert_sound()
 
 
@@ -99,7 +103,9 @@ def test_an_on_commit_hook_that_raises_does_not_undo_or_repeat_an_atomic_tool(ag
 
     model.will(call("write"))
     turn = agentkit.run(agent(write), "hi")
-    assert (turn.status, statuses(turn), Effect.objects.count()) == ("completed", ["completed"], 1)
+    assert turn.status == "completed"
+    assert statuses(turn) == ["completed"]
+    assert Effect.objects.count() == 1
 
 
 @many_writers
@@ -112,13 +118,16 @@ def test_an_atomic_tool_rolls_back_when_its_claim_is_gone(agent, model, chat):
     agent(write)
     model.will(call("write"))
     turn = agentkit.run(chat, "hi")
-    assert (turn.status, statuses(turn), Effect.objects.count()) == ("cancelled", ["cancelled"], 0)
+    assert turn.status == "cancelled"
+    assert statuses(turn) == ["cancelled"]
+    assert Effect.objects.count() == 0
 
 
 @many_writers
 def test_two_atomic_tools_that_deadlock_both_finish_once(agent, model):
     tickets = [str(Ticket.objects.create().pk) for _ in range(2)]
-    both_hold_one, runs = threading.Barrier(2, timeout=10), []
+    both_hold_one = threading.Barrier(2, timeout=10)
+    runs = []
 
     @tool(effect="atomic")
     def lock(first: int):
@@ -132,7 +141,9 @@ def test_two_atomic_tools_that_deadlock_both_finish_once(agent, model):
     bot = agent(lock)
     model.default = lambda prompt: "ok" if prompt.results else call("lock", first=int(prompt.items[0][1]))
     turns = at_once([lambda: agentkit.run(bot, "0"), lambda: agentkit.run(bot, "1")])
-    assert ([statuses(turn) for turn in turns], len(runs), Effect.objects.count()) == ([["completed"]] * 2, 3, 2)
+    assert [statuses(turn) for turn in turns] == [["completed"]] * 2
+    assert len(runs) == 3
+    assert Effect.objects.count() == 2
 
 
 def test_an_external_tool_that_loses_its_database_is_not_run_again(agent, model):
@@ -144,7 +155,8 @@ def test_an_external_tool_that_loses_its_database_is_not_run_again(agent, model)
         raise OperationalError("gone")
 
     model.will(call("pay"), call("pay"))
-    assert (statuses(agentkit.run(agent(pay), "hi")), attempts) == (["interrupted", "failed"], [1])
+    assert statuses(agentkit.run(agent(pay), "hi")) == ["interrupted", "failed"]
+    assert attempts == [1]
 
 
 @pytest.mark.parametrize(
@@ -164,12 +176,10 @@ def test_a_tool_past_its_timeout_is_abandoned(agent, model, effect, status):
     release.set()
     eventually(lambda: "agentkit-tool" not in [thread.name for thread in threading.enumerate()])
     execution = turn.tool_executions.get()
-    assert (turn.status, execution.status, execution.error["code"], execution.result) == (
-        "completed",
-        status,
-        "timeout",
-        None,
-    )
+    assert turn.status == "completed"
+    assert execution.status == status
+    assert execution.error["code"] == "timeout"
+    assert execution.result is None
     assert Effect.objects.count() == (effect != "atomic")
     if status == "interrupted":
         assert execution.late_outcome["result"] == "late"
@@ -180,7 +190,9 @@ def test_a_tool_past_its_timeout_is_abandoned(agent, model, effect, status):
 def test_a_tool_within_its_timeout_completes(agent, model, effect):
     model.will(call("quick"))
     turn = agentkit.run(agent(tool(lambda: Effect.objects.create().key, name="quick", effect=effect, timeout=30)), "hi")
-    assert (turn.status, statuses(turn), Effect.objects.count()) == ("completed", ["completed"], 1)
+    assert turn.status == "completed"
+    assert statuses(turn) == ["completed"]
+    assert Effect.objects.count() == 1
 
 
 @many_writers
@@ -189,7 +201,9 @@ def test_a_slow_atomic_tool_outlives_the_idle_timeout(agent, model, configure):
     runs = []
     slow = tool(lambda: runs.append((Effect.objects.create(), time.sleep(2))), name="slow", effect="atomic")
     model.will(call("slow"))
-    assert (statuses(agentkit.run(agent(slow), "hi")), len(runs), Effect.objects.count()) == (["completed"], 1, 1)
+    assert statuses(agentkit.run(agent(slow), "hi")) == ["completed"]
+    assert len(runs) == 1
+    assert Effect.objects.count() == 1
 
 
 def drop_connection():
@@ -214,4 +228,7 @@ def test_a_dropped_connection_is_recovered_from(agent, model, chat, effect):
     model.will(call("act"))
     drop_connection()
     turn = agentkit.run(chat, "hi")
-    assert (turn.status, statuses(turn), Effect.objects.count(), turn.recoveries) == ("completed", ["completed"], 1, 0)
+    assert turn.status == "completed"
+    assert statuses(turn) == ["completed"]
+    assert Effect.objects.count() == 1
+    assert turn.recoveries == 0

@@ -16,7 +16,8 @@ from tests.conftest import client_of, person
 from tests.support.helpers import drain
 from tests.support.provider import Raw
 
-PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
+PNG = b"\x89PNG\r\n\x1a\n picture"
+PDF = b"%PDF-1.7 document"
 CP1251 = "Чайник;450".encode("cp1251")
 
 
@@ -79,7 +80,8 @@ def test_no_file_is_left_by_a_refusal_a_repeat_or_a_deletion(chat, data, copies)
 
 @pytest.mark.parametrize("room", [1, 2, 3])
 def test_no_file_is_left_when_the_storage_fills_up(chat, monkeypatch, room):
-    before, save = stored(), type(storages["default"])._save
+    before = stored()
+    save = type(storages["default"])._save
 
     def save_while_there_is_room(self, name, content):
         if len(stored() - before) == room:
@@ -134,10 +136,8 @@ def test_an_upload_is_served_only_to_its_owner_and_never_as_a_page(api, chat):
     sent = api.post(f"/api/conversations/{chat.pk}/turns/", {"input": "hi", "files": [upload]}, format="multipart")
     url = f"/api/attachments/{sent.json()['attachments'][0]['id']}/"
     response = api.get(url)
-    assert (response.getvalue(), response["Content-Type"]) == (
-        b"<script>alert(1)</script>",
-        "text/plain; charset=utf-8",
-    )
+    assert response.getvalue() == b"<script>alert(1)</script>"
+    assert response["Content-Type"] == "text/plain; charset=utf-8"
     assert response["Content-Disposition"].startswith("attachment")
     assert client_of(person("other")).get(url).status_code == 404
 
@@ -153,4 +153,5 @@ def test_an_input_that_the_provider_rejects_is_not_sent_again_by_later_turns(cha
     model.will(Raw(400, refusal))
     assert agentkit.run(chat, "look", files=[ContentFile(PNG)]).status == "failed"
     agentkit.run(chat, "again")
-    assert (model.prompts[1].texts("user"), chat.messages.first().content[1]["type"]) == ([sent, "again"], "file")
+    assert model.prompts[1].texts("user") == [sent, "again"]
+    assert chat.messages.first().content[1]["type"] == "file"

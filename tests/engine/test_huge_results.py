@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 import agentkit
 from agentkit import tool
-from agentkit.engine.runner import results
+from agentkit.engine.tools import results
 from agentkit.text import as_text, jsonable
 from tests.engine.counting import database_work, memory
 from tests.project.desk.models import Effect

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 import agentkit
 from agentkit import ToolContext, tool
 from agentkit.blocks import text_of
-from agentkit.engine import prompt as prompts
-from agentkit.engine import summaries
+from agentkit.engine.prompt import assembly, summaries
 from agentkit.models import Message, Turn
 from tests.engine.counting import database_work, python_steps
 from tests.engine.test_summaries import fill, model_with_window
@@ -52,7 +51,8 @@ def test_a_turn_costs_in_proportion_to_its_history_however_many_summaries_it_nee
         return cost.rows, steps.lines
 
     cost_of(50)  # so that imports are not counted
-    (few_rows, few_lines), (rows, lines) = cost_of(300), cost_of(3000)
+    (few_rows, few_lines) = cost_of(300)
+    (rows, lines) = cost_of(3000)
     assert len(made) > 50
     assert rows <= 12 * few_rows
     assert lines <= 12 * few_lines
@@ -72,5 +72,5 @@ def test_what_a_worker_sends_after_each_summary_is_what_the_rows_give(agent, mod
     calls = [each for text in ("first", "second") for each in agentkit.run(chat, text).model_calls.all()]
     assert len(made) > 3
     for model_call, sent in zip(calls, model.prompts, strict=True):
-        stored = [text_of(message.blocks) for message in prompts.replay(model_call).messages]
+        stored = [text_of(message.blocks) for message in assembly.replay(model_call).messages]
         assert list(filter(None, stored)) == [text for role, text in sent.items if role != "call"]

@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+from asgiref.sync import sync_to_async
 from django.db import connection, connections, transaction
 from django.test import TestCase
 
@@ -25,15 +26,22 @@ def test_a_turn_leaves_its_whole_story_in_rows(agent, model, chat):
     agent(add)
     model.will(call("add", a=1, b=2), "It is 3.")
     turn = agentkit.send(chat, "1+2?")
-    assert (turn.status, model.prompts) == ("pending", [])
+    assert turn.status == "pending"
+    assert model.prompts == []
     drain()
 
     turn = agentkit.wait_for(turn).raise_for_status()
-    assert (turn.output_text, turn.model, turn.error, turn.context_message_sequence) == ("It is 3.", "fake:m", None, 1)
+    assert turn.output_text == "It is 3."
+    assert turn.model == "fake:m"
+    assert turn.error is None
+    assert turn.context_message_sequence == 1
     assert transcript(chat) == [("user", "1+2?"), ("assistant", ""), ("tool", "3"), ("assistant", "It is 3.")]
     execution = turn.tool_executions.get()
-    assert (execution.tool_call_id, execution.arguments, execution.result) == ("call_0", {"a": 1, "b": 2}, 3)
-    assert (turn.usage["input_tokens"], turn.usage["output_tokens"]) == (20, 10)
+    assert execution.tool_call_id == "call_0"
+    assert execution.arguments == {"a": 1, "b": 2}
+    assert execution.result == 3
+    assert turn.usage["input_tokens"] == 20
+    assert turn.usage["output_tokens"] == 10
     rows = {
         "conv": chat,
         "turn": turn,
@@ -76,14 +84,17 @@ def test_a_mistake_goes_back_to_the_model_to_act_on(agent, model, asked, code, t
 
     model.will(asked)
     turn = agentkit.run(agent(add, balk), "hi")
-    assert (turn.status, statuses(turn), turn.tool_executions.get().error["code"]) == ("completed", ["failed"], code)
+    assert turn.status == "completed"
+    assert statuses(turn) == ["failed"]
+    assert turn.tool_executions.get().error["code"] == code
     assert told in model.prompts[1].results[0]
 
 
 def test_any_other_exception_is_for_staff_alone(agent, model, caplog):
     model.will(call("bug"))
     turn = agentkit.run(agent(tool(lambda: {}["password"], name="bug")), "hi")
-    assert (turn.status, model.prompts[1].results) == ("completed", ["Error: The tool failed."])
+    assert turn.status == "completed"
+    assert model.prompts[1].results == ["Error: The tool failed."]
     assert "KeyError: 'password'" in turn.tool_executions.get().error_detail
     assert "KeyError: 'password'" in caplog.text
 
@@ -99,7 +110,9 @@ def test_any_other_exception_is_for_staff_alone(agent, model, caplog):
 def test_reaching_a_limit_fails_the_turn_and_keeps_what_was_done(agent, model, budget, code, done):
     model.default = [call("add", a=1, b=1)] * 2
     turn = agentkit.run(agent(add, budget=budget), "hi")
-    assert (turn.status, turn.error["code"], statuses(turn)) == ("failed", code, done)
+    assert turn.status == "failed"
+    assert turn.error["code"] == code
+    assert statuses(turn) == done
     with pytest.raises(TurnFailed, match=code):
         turn.raise_for_status()
     model.default = "ok"
@@ -109,13 +122,16 @@ def test_reaching_a_limit_fails_the_turn_and_keeps_what_was_done(agent, model, b
 def test_the_time_budget_covers_tools_and_model_calls(agent, model):
     bot = agent(tool(lambda: time.sleep(0.6), name="slow"), budget=Budget(seconds=0.5))
     model.will(call("slow"), Reply(["a"], before={0: threading.Event()}))
-    in_tool, in_call = agentkit.run(bot, "hi"), agentkit.run(bot, "hi")
-    assert (in_tool.error["code"], statuses(in_tool)) == ("budget_seconds", ["completed"])
+    in_tool = agentkit.run(bot, "hi")
+    in_call = agentkit.run(bot, "hi")
+    assert in_tool.error["code"] == "budget_seconds"
+    assert statuses(in_tool) == ["completed"]
     assert in_call.error["code"] == "budget_seconds"
 
 
 def test_adjacent_reads_run_together_and_writes_in_order(agent, model):
-    together, order = threading.Barrier(2, timeout=10), []
+    together = threading.Barrier(2, timeout=10)
+    order = []
     read = tool(lambda: order.append(together.wait() * 0), name="read", effect="read")
     write = tool(lambda: order.append(1), name="write")
     model.will([call("write"), call("read"), call("read"), call("write")])
@@ -136,11 +152,9 @@ def test_instructions_are_fixed_for_a_turn_and_stored_once_while_they_stay(agent
 
 def test_instructions_that_raise_fail_the_turn_without_showing_why(agent):
     turn = agentkit.run(agent(instructions=lambda ctx: {}["secret"]), "hi")
-    assert (turn.error["code"], "secret" in str(turn.error), "secret" in turn.error_detail) == (
-        "internal_error",
-        False,
-        True,
-    )
+    assert turn.error["code"] == "internal_error"
+    assert "secret" not in str(turn.error)
+    assert "secret" in turn.error_detail
 
 
 def test_a_turn_is_dispatched_on_commit_and_never_after_a_rollback(chat, configure):
@@ -151,7 +165,9 @@ def test_a_turn_is_dispatched_on_commit_and_never_after_a_rollback(chat, configu
     with transaction.atomic():
         turn = agentkit.send(chat, "kept")
         assert queued("agents") == []
-    assert (queued("agents"), queued(), turn.sequence) == ([turn.pk], [], 1)
+    assert queued("agents") == [turn.pk]
+    assert queued() == []
+    assert turn.sequence == 1
 
 
 def test_wait_for_returns_the_unfinished_turn_on_a_timeout(chat):
@@ -173,8 +189,10 @@ def test_run_drives_earlier_turns_sends_nothing_and_keeps_the_connection(chat):
     first = agentkit.send(chat, "one")
     queued()
     before = connection.connection
-    assert (agentkit.run(chat, "two").status, fresh(first).status) == ("completed", "completed")
-    assert (queued(), connection.connection is before or bool(getattr(connection, "pool", None))) == ([], True)
+    assert agentkit.run(chat, "two").status == "completed"
+    assert fresh(first).status == "completed"
+    assert queued() == []
+    assert connection.connection is before or getattr(connection, "pool", None)
 
 
 def test_run_returns_a_failed_turn(model):
@@ -193,7 +211,8 @@ def test_saving_a_conversation_that_was_loaded_earlier_does_not_break_it(chat):
     agentkit.run(chat, "hi")
     chat.title = "Renamed"
     chat.save()
-    assert (agentkit.run(chat, "again").sequence, fresh(chat).title) == (2, "Renamed")
+    assert agentkit.run(chat, "again").sequence == 2
+    assert fresh(chat).title == "Renamed"
 
 
 def test_signals_come_after_the_commit_and_a_bad_receiver_breaks_nothing(agent, model):
@@ -221,7 +240,7 @@ def test_signals_come_after_the_commit_and_a_bad_receiver_breaks_nothing(agent, 
     ]
 
 
-def test_the_verbs_have_async_twins():
+def test_the_verbs_have_async_versions():
     async def story():
         conversation = await agentkit.astart("bot")
         await agentkit.aadd_message(conversation, "note")
@@ -229,7 +248,7 @@ def test_the_verbs_have_async_twins():
         await agentkit.aretry(turn)
         await agentkit.arun(conversation, "again")
         turn = await agentkit.await_for(turn)
-        await agentkit.engine.verbs.twins.twin(connections.close_all)()
+        await sync_to_async(connections.close_all)()
         return turn
 
     assert asyncio.run(story()).output_text == "Done."

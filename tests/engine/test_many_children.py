@@ -89,7 +89,8 @@ def approval_between(agent, model, chat):
 @pytest.mark.parametrize("ended_before", [0, 1, 2])
 @pytest.mark.parametrize("is_eager", [True, False])
 def test_an_approval_between_delegations_may_come_at_any_point(approval_between, owner, ended_before, is_eager):
-    turn, children = approval_between, queued()
+    turn = approval_between
+    children = queued()
     events = [lambda child=child: advance_turn(child) for child in children]
     events.insert(ended_before, lambda: agentkit.approve(turn.tool_executions.get(tool_name="refund"), by=owner))
     for event in events:
@@ -142,7 +143,8 @@ def test_a_nested_run_that_outlives_its_tool_does_not_cut_short_a_wait_to_retry(
     think = tool(lambda: reasoning.plan("a goal"), name="think", effect="read", timeout=1)
     agent(think, instructions="boss")
     model.will(call("think"))
-    later, slowly = Raw(429, headers={"Retry-After": "120"}), Reply(["No."], finish="refusal", before={0: release})
+    later = Raw(429, headers={"Retry-After": "120"})
+    slowly = Reply(["No."], finish="refusal", before={0: release})
     model.default = lambda prompt: later if prompt.system == "boss" else slowly
     turn = agentkit.send(chat, "hi")
     drain()

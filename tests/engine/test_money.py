@@ -61,12 +61,16 @@ def test_totals_roll_up_and_an_unknown_cost_is_never_zero(agent, model, configur
     agent(one)
     model.will(Raw(500, headers={"Retry-After": "0"}), call("one"))
     turn = agentkit.run(chat, "hi")
-    assert (turn.cost, turn.totals()["cost"], turn.totals()["calls"]) == (Decimal("0.1"), Decimal("0.1"), 3)
+    assert turn.cost == Decimal("0.1")
+    assert turn.totals()["cost"] == Decimal("0.1")
+    assert turn.totals()["calls"] == 3
 
     model.will(Reply(calls=[call("one")], usage=None))
     assert agentkit.run(chat, "hi").cost is None
     totals = chat.totals()
-    assert (totals["cost"], totals["known_cost"], totals["usage"]["output_tokens"]) == (None, Decimal("0.15"), 15)
+    assert totals["cost"] is None
+    assert totals["known_cost"] == Decimal("0.15")
+    assert totals["usage"]["output_tokens"] == 15
 
 
 def test_a_cost_budget_holds_across_retries(agent, model, configure):
@@ -75,7 +79,8 @@ def test_a_cost_budget_holds_across_retries(agent, model, configure):
     turn = agentkit.run(agent(one, budget=Budget(cost="0.12")), "hi")
     agentkit.retry(turn)
     drain()
-    assert (fresh(turn).error["code"], len(model.prompts)) == ("budget_cost", 3)
+    assert fresh(turn).error["code"] == "budget_cost"
+    assert len(model.prompts) == 3
 
 
 def test_with_room_for_one_call_twenty_concurrent_turns_make_one(capped, model, owner):
@@ -83,7 +88,8 @@ def test_with_room_for_one_call_twenty_concurrent_turns_make_one(capped, model, 
     turns = [agentkit.send(agentkit.start("bot", owner=owner), "hi") for _ in range(20)]
     at_once([lambda turn=turn: advance_turn(turn.pk) for turn in turns])
     assert sorted(str((fresh(turn).error or {}).get("code")) for turn in turns) == ["None"] + ["spending_cap"] * 19
-    assert (len(model.prompts), counter()) == (1, (Decimal("0.6"), 0))
+    assert len(model.prompts) == 1
+    assert counter() == (Decimal("0.6"), 0)
 
 
 def test_a_cap_refuses_new_turns_until_the_next_day_whatever_is_deleted(capped, model, owner, chat):
@@ -116,7 +122,8 @@ def test_a_dead_workers_reservation_is_released(capped, chat):
         drain()
     assert counter() == (0, Decimal("0.6"))
     recover()
-    assert (fresh(turn).status, counter()) == ("completed", (Decimal("0.05"), 0))
+    assert fresh(turn).status == "completed"
+    assert counter() == (Decimal("0.05"), 0)
 
 
 def test_a_cancelled_call_keeps_its_tokens_and_is_charged(capped, model, chat):
@@ -126,14 +133,18 @@ def test_a_cancelled_call_keeps_its_tokens_and_is_charged(capped, model, chat):
     eventually(lambda: turn.model_calls.filter(draft__isnull=False).exists())
     agentkit.cancel(turn)
     worker.result(10)
-    assert (turn.model_calls.get().status, turn.model_calls.get().input_tokens) == ("cancelled", 10)
-    assert (fresh(turn).usage["input_tokens"], counter()) == (10, (Decimal("0.6"), 0))
+    assert turn.model_calls.get().status == "cancelled"
+    assert turn.model_calls.get().input_tokens == 10
+    assert fresh(turn).usage["input_tokens"] == 10
+    assert counter() == (Decimal("0.6"), 0)
 
 
 def test_under_a_cap_an_unpriced_fallback_is_refused_naming_the_setting(capped, agent, model, owner):
     model.will(Raw(401))
     turn = agentkit.run(agent(model_settings=SETTINGS, fallback_models=["fake:other"]), "hi", owner=owner)
-    assert (turn.error["code"], len(model.prompts), counter()) == ("unpriced_model", 1, (0, 0))
+    assert turn.error["code"] == "unpriced_model"
+    assert len(model.prompts) == 1
+    assert counter() == (0, 0)
     assert 'AGENTKIT["PRICES"]["fake:other"]' in turn.error["message"]
 
 

@@ -13,7 +13,8 @@ from tests.support.provider import Call, Raw, Reply, call
 pytestmark = pytest.mark.slow
 
 BLANK = Reply([" \n"], reasoning="Hmm.")
-YES, NO = '{"refund": true, "why": "it broke"}', '{"refund": false, "why": "late"}'
+YES = '{"refund": true, "why": "it broke"}'
+NO = '{"refund": false, "why": "late"}'
 
 
 class Ruling(BaseModel):
@@ -40,7 +41,8 @@ def test_a_blank_reply_is_asked_for_again_and_leaves_only_its_cost(agent, model,
     assert turn.output_text == "Hello."
     assert model.prompts[0].body == model.prompts[1].body
     assert [message.text for message in turn.messages.all()] == ["hi", "Hello."]
-    assert (turn.steps, turn.usage["output_tokens"]) == (1, 10)
+    assert turn.steps == 1
+    assert turn.usage["output_tokens"] == 10
 
 
 @pytest.mark.parametrize("bad", [BLANK, "\u200b", Raw(200, {"choices": []}), "<tool_call>{}</tool_call>"])
@@ -55,7 +57,9 @@ def test_silence_after_an_answer_and_a_write_completes_the_turn(agent, model, ch
     agent(note)
     model.will(Reply(["I have noted that."], [call("note")]), BLANK)
     turn = agentkit.run(chat, "I am vegan.")
-    assert (turn.status, turn.output_text, len(model.prompts)) == ("completed", "I have noted that.", 2)
+    assert turn.status == "completed"
+    assert turn.output_text == "I have noted that."
+    assert len(model.prompts) == 2
     assert [message.text for message in turn.messages.filter(role="assistant")] == ["I have noted that."]
     assert agentkit.run(chat, "Thanks.").output_text == "Done."
     assert_sound()
@@ -76,14 +80,17 @@ def test_silence_after_anything_else_is_no_answer(agent, model, said, calls, opt
     model.will(Reply([said], calls))
     model.default = BLANK
     turn = agentkit.run(agent(look, note, **options), "hi")
-    assert (turn.error["code"], turn.output_text.strip(), len(model.prompts)) == ("empty_reply", "", 4)
+    assert turn.error["code"] == "empty_reply"
+    assert turn.output_text.strip() == ""
+    assert len(model.prompts) == 4
 
 
 def test_a_crash_at_any_commit_around_a_silence_gives_the_same_answer(agent, model):
     agent(note)
     model.works_through(Reply(["I have noted that."], [call("note")]), BLANK)
     for turn in at_every_commit(lambda: agentkit.send(agentkit.start("bot"), "hi"), "crash-after"):
-        assert (turn.output_text, statuses(turn)) == ("I have noted that.", ["completed"])
+        assert turn.output_text == "I have noted that."
+        assert statuses(turn) == ["completed"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +116,8 @@ def test_a_crash_at_any_commit_around_a_silence_gives_the_same_answer(agent, mod
 def test_a_call_written_as_text_is_sent_back(agent, model, text):
     model.will(text, call("look", number="A1"))
     turn = agentkit.run(agent(look), "hi")
-    assert (turn.output_text, statuses(turn)) == ("Done.", ["completed"])
+    assert turn.output_text == "Done."
+    assert statuses(turn) == ["completed"]
     assert "written as text" in model.prompts[1].texts("user")[-1]
     assert not any("look" in message.text for message in turn.messages.filter(internal=False))
 
@@ -189,7 +197,8 @@ def test_a_typed_answer_with_two_readings_is_sent_back(agent, model, text):
 def test_of_two_different_actions_neither_is_taken(agent, model):
     model.will('Perhaps {"tool": "note"}. No: {"final": "No."}', '{"final": "No."} {"thought": "so", "final": "No."}')
     turn = agentkit.run(agent(note, tool_calling="json"), "hi")
-    assert (turn.output_text, statuses(turn)) == ("No.", [])
+    assert turn.output_text == "No."
+    assert statuses(turn) == []
     assert "more than one action" in model.prompts[1].texts("user")[-1]
 
 
@@ -244,4 +253,5 @@ def test_an_actions_arguments_are_read_under_their_other_names(agent, model, key
 def test_an_action_that_may_mean_something_else_runs_no_tool(agent, model, text):
     model.will(text, '{"final": "No."}')
     turn = agentkit.run(agent(note, tool_calling="json"), "hi")
-    assert (turn.output_text, statuses(turn)) == ("No.", [])
+    assert turn.output_text == "No."
+    assert statuses(turn) == []

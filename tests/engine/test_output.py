@@ -18,7 +18,8 @@ class Quote(BaseModel):
 def test_typed_output_is_validated_repaired_and_stored(agent, model):
     model.will('{"item": "lamp"}', 'Here [1]:\n```json\n{"item": "lamp", "price": 9.5}\n```')
     turn = agentkit.run(agent(output=Quote), "hi")
-    assert (turn.status, turn.output_data) == ("completed", {"item": "lamp", "price": "9.5"})
+    assert turn.status == "completed"
+    assert turn.output_data == {"item": "lamp", "price": "9.5"}
     assert '"required":["item","price"]' in model.prompts[0].system
     assert model.prompts[1].texts("user")[-1] == "That answer is invalid: price: Field required"
 
@@ -33,12 +34,10 @@ def test_any_type_can_be_the_output(agent, model, kind, answer, data):
 
 def test_repairs_are_bounded(agent, model):
     turn = agentkit.run(agent(output=Quote), "hi")
-    assert (turn.error["code"], turn.output_data, turn.output_text, len(model.prompts)) == (
-        "invalid_output",
-        None,
-        "",
-        3,
-    )
+    assert turn.error["code"] == "invalid_output"
+    assert turn.output_data is None
+    assert turn.output_text == ""
+    assert len(model.prompts) == 3
 
 
 def test_a_check_sends_its_reason_back_and_the_rejected_answer_stays_hidden(agent, model, api, chat):
@@ -53,7 +52,9 @@ def test_a_check_sends_its_reason_back_and_the_rejected_answer_stays_hidden(agen
 @pytest.mark.parametrize("check", [lambda ctx, text: None, lambda ctx, text: False, lambda ctx, text: 1 / 0])
 def test_checks_fail_closed(agent, check):
     turn = agentkit.run(agent(output_checks=[check]), "hi")
-    assert (turn.status, turn.error["code"], turn.output_text) == ("failed", "output_rejected", "")
+    assert turn.status == "failed"
+    assert turn.error["code"] == "output_rejected"
+    assert turn.output_text == ""
 
 
 def test_a_terminal_tool_ends_the_turn_with_its_result_unless_it_fails(agent, model):
@@ -65,8 +66,11 @@ def test_a_terminal_tool_ends_the_turn_with_its_result_unless_it_fails(agent, mo
 
     model.will(call("finish", ok=False), [call("finish", ok=True), call("finish", ok=True)])
     turn = agentkit.run(agent(finish), "hi")
-    assert (turn.status, turn.output_data, turn.output_text) == ("completed", {"ok": True}, '{"ok":true}')
-    assert (statuses(turn), len(model.prompts)) == (["failed", "completed", "cancelled"], 2)
+    assert turn.status == "completed"
+    assert turn.output_data == {"ok": True}
+    assert turn.output_text == '{"ok":true}'
+    assert statuses(turn) == ["failed", "completed", "cancelled"]
+    assert len(model.prompts) == 2
 
 
 def test_a_toolkit_that_defines_a_check_has_it_run(agent, model):

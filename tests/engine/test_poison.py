@@ -8,7 +8,8 @@ from tests.project.desk.models import Effect
 from tests.support.helpers import statuses
 from tests.support.provider import Call, Reply, call
 
-NASTY, TAMED = "a\x00b\ud800c \\u0000 😀", "a\ufffdb\ufffdc \\u0000 😀"
+NASTY = "a\x00b\ud800c \\u0000 😀"
+TAMED = "a\ufffdb\ufffdc \\u0000 😀"
 
 
 @pytest.mark.parametrize("alias", ["chat", "responses", "claude"])
@@ -32,10 +33,15 @@ def test_nul_and_lone_surrogates_anywhere(agent, model, alias):
         agent(echo, balk, model=f"{alias}:m", instructions=NASTY), NASTY, title=NASTY, metadata={NASTY: NASTY}
     )
 
-    assert (turn.status, turn.input, turn.output_text) == ("completed", TAMED, TAMED)
+    assert turn.status == "completed"
+    assert turn.input == TAMED
+    assert turn.output_text == TAMED
     echoed, quiet, loud, unknown = turn.tool_executions.all()
-    assert (echoed.arguments, echoed.result) == ({"data": {TAMED: TAMED}}, [{TAMED: TAMED}] * 2)
-    assert (TAMED in quiet.error_detail, loud.error["message"], unknown.tool_name) == (True, TAMED, TAMED)
+    assert echoed.arguments == {"data": {TAMED: TAMED}}
+    assert echoed.result == [{TAMED: TAMED}] * 2
+    assert TAMED in quiet.error_detail
+    assert loud.error["message"] == TAMED
+    assert unknown.tool_name == TAMED
     assert agentkit.run(turn.conversation, "again").status == "completed"
 
 
@@ -58,7 +64,8 @@ def test_a_surrogate_pair_split_between_chunks_is_joined(model):
 def test_arguments_that_no_table_could_hold_are_refused(agent, model, arguments):
     model.will(Call("take", arguments))
     turn = agentkit.run(agent(tool(lambda **_: 1, name="take", schema={"type": "object"})), "hi")
-    assert (turn.status, turn.tool_executions.get().error["code"]) == ("completed", "invalid_arguments")
+    assert turn.status == "completed"
+    assert turn.tool_executions.get().error["code"] == "invalid_arguments"
 
 
 def circular():
@@ -72,7 +79,9 @@ def test_a_result_with_no_json_form_is_reported_and_its_effect_not_repeated(agen
     runs = []
     model.will(call("get"), call("get"))
     turn = agentkit.run(agent(tool(lambda: runs.append(1) or value(), name="get")), "hi")
-    assert (turn.status, statuses(turn), runs) == ("completed", ["failed", "failed"], [1])
+    assert turn.status == "completed"
+    assert statuses(turn) == ["failed", "failed"]
+    assert runs == [1]
     assert "can't be stored as JSON" in turn.tool_executions.first().error_detail
     assert "The tool ran" in model.prompts[1].results[0]
 
@@ -91,4 +100,5 @@ def test_a_long_result_is_cut_for_the_model_and_stored_once(agent, model, config
 def test_a_huge_result_does_not_reach_the_database_whole(agent, model):
     model.will(call("get"))
     turn = agentkit.run(agent(tool(lambda: ["😀" * 1000] * 20_000, name="get")), "hi")
-    assert (turn.status, len(turn.tool_executions.get().result)) == ("completed", 1_000_006)
+    assert turn.status == "completed"
+    assert len(turn.tool_executions.get().result) == 1_000_006

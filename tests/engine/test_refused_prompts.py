@@ -9,7 +9,7 @@ from django.core.files.base import ContentFile
 import agentkit
 from agentkit import tool
 from agentkit.blocks import text_of
-from agentkit.engine import prompt as prompts
+from agentkit.engine.prompt import assembly
 from tests.engine.test_summaries import fill
 from tests.support.helpers import assert_sound, at_every_commit, drain
 from tests.support.provider import Raw, Reply, call
@@ -59,7 +59,7 @@ def test_photos_that_add_up_to_a_413_are_shed_oldest_first_and_stay_shed(agent, 
     assert [each.status for each in turn.model_calls.all()] == ["failed", "completed"]
     assert [name for name in "abcd" if shows(model.prompts[-1], name)] == ["c", "d"]
     assert 'look[The file "a.png" can no longer be shown to you.]' in "".join(model.prompts[-1].texts("user"))
-    replayed = [text_of(prompts.replay(each).messages[0].blocks) for each in turn.model_calls.all()]
+    replayed = [text_of(assembly.replay(each).messages[0].blocks) for each in turn.model_calls.all()]
     assert ["no longer" in text for text in replayed] == [False, True]
 
     assert agentkit.run(chat, "and?").raise_for_status().model_calls.count() == 1
@@ -111,7 +111,8 @@ def test_a_message_too_long_for_any_prompt_fails_only_its_own_turn(model, chat, 
     agentkit.run(chat, "hello")
     long = "word " * 40_000
     turn = agentkit.run(chat, "read", files=[ContentFile(long.encode())]) if as_file else agentkit.run(chat, long)
-    assert (turn.error["code"], turn.model_calls.count()) == ("context_overflow", 1)
+    assert turn.error["code"] == "context_overflow"
+    assert turn.model_calls.count() == 1
     assert agentkit.run(chat, "again").status == "completed"
 
 
@@ -243,7 +244,8 @@ def test_what_was_left_out_in_vain_is_there_when_the_turn_is_retried(model, chat
     model.default = broken(400, "No such parameter.")
     agentkit.run(chat, "FIRST", files=[ContentFile(b"PRICES", "a.txt")])
     turn = agentkit.run(chat, "second")
-    assert (turn.error["code"], turn.model_calls.count()) == ("bad_request", 3)
+    assert turn.error["code"] == "bad_request"
+    assert turn.model_calls.count() == 3
 
     model.default = "Done."
     agentkit.retry(turn)

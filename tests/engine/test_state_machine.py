@@ -32,7 +32,7 @@ def test_no_order_of_events_breaks_a_conversation(model, configure, examples):
         def __init__(self):
             super().__init__()
             empty_tables()
-            self.staff = person("staff", "approve")
+            self.staff = person("staff", "approve", "take_over_conversation")
             self.chat = agentkit.start("worker")
             self.turns = [agentkit.send(self.chat, "hi")]
 
@@ -73,6 +73,17 @@ def test_no_order_of_events_breaks_a_conversation(model, configure, examples):
         @rule()
         def add_message(self):
             agentkit.add_message(self.chat, "note")
+
+        @rule()
+        def change_hands(self):
+            if self.chat.held_by:
+                agentkit.hand_back(self.chat, by=self.staff)
+            else:
+                agentkit.reply(self.chat, "I'm here.", by=self.staff)
+
+        @invariant()
+        def a_held_conversation_has_no_turn_at_work(self):
+            assert not (self.chat.held_by and self.chat.turns.unended().exists())
 
         @invariant()
         def the_rows_are_sound_and_no_effect_is_doubled(self):

@@ -2,7 +2,7 @@ import json
 
 import agentkit
 from agentkit import ToolContext, tool
-from agentkit.engine import prompt as prompts
+from agentkit.engine.prompt import assembly
 from agentkit.models import Message
 from tests.support.helpers import assert_sound, at_every_commit
 from tests.support.provider import Raw, Reply, call
@@ -40,28 +40,29 @@ def test_a_conversation_of_two_thousand_messages_keeps_working(agent, model, cha
     fill(chat, 2000)
     turn = agentkit.run(chat, "the request")
 
-    assert (turn.status, turn.steps, {each.status for each in turn.model_calls.all()}) == (
-        "completed",
-        1,
-        {"completed"},
-    )
+    assert turn.status == "completed"
+    assert turn.steps == 1
+    assert {each.status for each in turn.model_calls.all()} == {"completed"}
     assert all(f"earlier summary: SUMMARY-{n}\n" in text for n, text in enumerate(summaries[1:], 1))
     last = model.prompts[-1]
-    assert (last.items[0][1].endswith(f"SUMMARY-{len(summaries)}"), last.items[-1]) == (True, ("user", "the request"))
+    assert last.items[0][1].endswith(f"SUMMARY-{len(summaries)}")
+    assert last.items[-1] == ("user", "the request")
     seen = "".join(summaries) + json.dumps(last.body)
     assert all(seen.count(f"message-{n}-") == 1 for n in range(2000))
     assert chat.messages.exclude(kind="summary").count() == 2002
-    assert prompts.replay(turn.model_calls.first()).messages[0].blocks[0]["text"] == summaries[0]
+    assert assembly.replay(turn.model_calls.first()).messages[0].blocks[0]["text"] == summaries[0]
 
     before = len(summaries)
-    assert (agentkit.run(chat, "again").model_calls.count(), len(summaries)) == (1, before)
+    assert agentkit.run(chat, "again").model_calls.count() == 1
+    assert len(summaries) == before
 
 
 def test_an_overflow_error_starts_a_summary_whatever_the_window_was_thought_to_be(model, chat):
     model_with_window(model, 6000, lambda prompt: "ok")
     fill(chat, 200)
     turn = agentkit.run(chat, "hi")
-    assert (turn.status, turn.model_calls.first().error["code"]) == ("completed", "context_overflow")
+    assert turn.status == "completed"
+    assert turn.model_calls.first().error["code"] == "context_overflow"
 
 
 def test_tool_traffic_counts_and_a_note_added_meanwhile_is_not_lost(agent, model, chat):
@@ -75,7 +76,8 @@ def test_tool_traffic_counts_and_a_note_added_meanwhile_is_not_lost(agent, model
     summaries = model_with_window(model, 10**6, lambda prompt: next(steps, "ok"))
     agent(big, context_window=3000)
     turn = agentkit.run(chat, "the request")
-    assert (turn.status, "[big gave] yyy" in summaries[0]) == ("completed", True)
+    assert turn.status == "completed"
+    assert "[big gave] yyy" in summaries[0]
     assert all("the request" in each.texts("user") for each in model.prompts if not each.system)
     assert "THOUGHT" not in json.dumps(model.prompts[-1].body) or not model.prompts[-2].system
     assert all(message.internal for message in chat.messages.filter(kind="summary"))
@@ -95,4 +97,6 @@ def test_a_crash_while_summarising_loses_nothing(agent, model):
 
     for turn in at_every_commit(begin, "crash-after"):
         covers = [message.metadata["covers"] for message in turn.messages.filter(kind="summary")]
-        assert (turn.status, len(covers) > 0, covers) == ("completed", True, sorted(set(covers)))
+        assert turn.status == "completed"
+        assert len(covers) > 0
+        assert covers == sorted(set(covers))

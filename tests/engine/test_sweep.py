@@ -7,6 +7,7 @@ from django.db import connection, transaction
 import agentkit
 from agentkit import Budget, tool
 from agentkit.definitions import registry
+from agentkit.engine.runner.run import current_run
 from agentkit.models import Conversation, Turn
 from agentkit.tasks import advance_turn, sweep_stale_turns
 from tests.engine.counting import database_work
@@ -48,20 +49,20 @@ def test_a_silent_running_turn_is_resumed_and_its_lost_call_is_on_record(orphan)
     assert sweep() == f"{orphan.pk} resumed\nSwept: 1 resumed.\n"
     assert fresh(orphan).recoveries == 1
     drain()
-    assert (fresh(orphan).status, [each.status for each in orphan.model_calls.all()]) == (
-        "completed",
-        ["interrupted", "completed"],
-    )
+    assert fresh(orphan).status == "completed"
+    assert [each.status for each in orphan.model_calls.all()] == ["interrupted", "completed"]
 
 
 def test_the_commands_options(orphan):
     age(10)
     assert f"{orphan.pk} would be resumed" in sweep("--older-than", "5", "--dry-run")
-    assert (fresh(orphan).status, queued()) == ("running", [])
+    assert fresh(orphan).status == "running"
+    assert queued() == []
     pending = agentkit.send(agentkit.start("bot"), "hi")
     age(10)
     assert "2 stale" in sweep("--older-than", "5", "--no-resume")
-    assert (fresh(orphan).status, fresh(pending).error["code"]) == ("stale", "stale")
+    assert fresh(orphan).status == "stale"
+    assert fresh(pending).error["code"] == "stale"
     with pytest.raises(CommandError, match="zero or more"):
         sweep("--older-than", "-1")
 
@@ -70,11 +71,33 @@ def test_the_sweep_is_also_a_task_and_many_at_once_recover_a_turn_once(orphan):
     age()
     assert sweep_stale_turns.name == "agentkit.sweep_stale_turns"
     assert [done for done in at_once([sweep_stale_turns] * 5) if done] == [{orphan.pk: "resumed"}]
-    assert (fresh(orphan).recoveries, queued()) == (1, [orphan.pk])
+    assert fresh(orphan).recoveries == 1
+    assert queued() == [orphan.pk]
+
+
+def test_a_beat_that_was_under_way_when_the_turn_was_let_go_does_not_hide_it(agent, model, chat, configure):
+    configure(HEARTBEAT_INTERVAL=0.02)
+    has_begun, may_land = threading.Event(), threading.Event()
+
+    def crash_during_a_beat():
+        current_run.get().claim.on_beat = lambda: (has_begun.set(), may_land.wait(30))
+        assert has_begun.wait(30)
+        raise Crash
+
+    agent(tool(crash_during_a_beat, effect="read"))
+    model.will(call("crash_during_a_beat"))
+    turn = agentkit.send(chat, "hi")
+    with pytest.raises(Crash):
+        drain()
+    age()
+    may_land.set()
+    eventually(lambda: "agentkit-heartbeat" not in [each.name for each in threading.enumerate()])
+    assert f"{turn.pk} resumed" in sweep()
 
 
 def test_a_lost_message_is_sent_again_with_backoff_and_uses_no_recovery(chat):
-    turn, behind = agentkit.send(chat, "one"), agentkit.send(chat, "two")
+    turn = agentkit.send(chat, "one")
+    behind = agentkit.send(chat, "two")
     queued()
     sent = []
     for _ in range(8):
@@ -82,11 +105,13 @@ def test_a_lost_message_is_sent_again_with_backoff_and_uses_no_recovery(chat):
         sweep()
         sent.append(queued())
     assert sent == [[turn.pk], [], [turn.pk], [], [], [], [turn.pk], []]
-    assert (fresh(turn).recoveries, fresh(turn).seconds_left) == (0, None)
+    assert fresh(turn).recoveries == 0
+    assert fresh(turn).seconds_left is None
     age()
     advance_turn(turn.pk)
     assert "nothing to do" in sweep("--no-resume")  # its long wait in the queue was not silence
-    assert (fresh(turn).status, fresh(behind).status) == ("completed", "pending")
+    assert fresh(turn).status == "completed"
+    assert fresh(behind).status == "pending"
 
 
 def test_a_turn_that_keeps_killing_its_worker_goes_stale_and_the_conversation_goes_on(agent, model, chat):
@@ -97,7 +122,8 @@ def test_a_turn_that_keeps_killing_its_worker_goes_stale_and_the_conversation_go
         with pytest.raises(Crash):
             recover()
     recover()
-    assert (fresh(turn).status, statuses(turn)) == ("stale", ["completed", "cancelled"])
+    assert fresh(turn).status == "stale"
+    assert statuses(turn) == ["completed", "cancelled"]
 
     assert agentkit.run(chat, "hi").status == "completed"
     assert model.prompts[-1].texts("result") == ["A", "Error: The tool did not run, because the turn ended first."]
@@ -119,7 +145,8 @@ def test_progress_resets_the_count_of_recoveries(agent, model, chat, configure):
         with pytest.raises(Crash):
             recover()
     recover()
-    assert (fresh(turn).status, attempts) == ("completed", [0, 1, 2])
+    assert fresh(turn).status == "completed"
+    assert attempts == [0, 1, 2]
 
 
 def test_a_slow_but_live_tool_is_never_swept_and_a_hung_one_is_failed(agent, model, chat, configure):
@@ -132,7 +159,8 @@ def test_a_slow_but_live_tool_is_never_swept_and_a_hung_one_is_failed(agent, mod
     assert eventually(sweep_stale_turns) == {turn.pk: "failed"}
     release.set()
     worker.result(10)
-    assert (fresh(turn).error["code"], statuses(turn)) == ("budget_seconds", ["interrupted"])
+    assert fresh(turn).error["code"] == "budget_seconds"
+    assert statuses(turn) == ["interrupted"]
     assert_sound()
 
 
@@ -157,9 +185,12 @@ def test_a_time_slice_hands_the_turn_back_between_steps(agent, model, chat, conf
     model.will(call("one"))
     turn = agentkit.send(chat, "hi")
     advance_turn(*queued())
-    assert (fresh(turn).status, statuses(turn), fresh(turn).seconds_left < 600) == ("pending", ["pending"], True)
+    assert fresh(turn).status == "pending"
+    assert statuses(turn) == ["pending"]
+    assert fresh(turn).seconds_left < 600
     drain()
-    assert (fresh(turn).status, fresh(turn).recoveries) == ("completed", 0)
+    assert fresh(turn).status == "completed"
+    assert fresh(turn).recoveries == 0
 
 
 @pytest.mark.parametrize("kind", ["agent", "tool"])
@@ -180,9 +211,11 @@ def test_a_worker_that_is_behind_waits_for_the_deploy_but_not_for_ever(agent, mo
     recover()
     turn = fresh(turn)
     if deployed:
-        assert (turn.status, statuses(turn)) == ("completed", ["completed"])
+        assert turn.status == "completed"
+        assert statuses(turn) == ["completed"]
     else:
-        assert (turn.error["code"], "Restart the workers" in turn.error_detail) == (f"unknown_{kind}", True)
+        assert turn.error["code"] == f"unknown_{kind}"
+        assert "Restart the workers" in turn.error_detail
     assert_sound()
 
 
@@ -197,6 +230,7 @@ def test_a_sweep_does_the_same_work_for_each_turn_however_many_there_are():
             assert list(sweep_stale_turns().values()) == ["resent"] * count
         return cost
 
-    small, large = cost_of(10), cost_of(100)
+    small = cost_of(10)
+    large = cost_of(100)
     assert large.queries <= 10 * small.queries
     assert large.rows <= 10 * small.rows

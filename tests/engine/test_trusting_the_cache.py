@@ -10,7 +10,8 @@ from django.utils import timezone
 import agentkit
 from agentkit import ToolContext, tool
 from agentkit.engine.locks import locked_conversation
-from agentkit.models import Conversation, Message, ToolExecution, db
+from agentkit.models import Conversation, Message, ToolExecution
+from agentkit.sql import database
 from agentkit.tasks import advance_turn
 from tests.project.desk.models import Person
 from tests.support.helpers import age, assert_sound, drain, eventually, fresh, in_thread, statuses, sweep, transcript
@@ -52,13 +53,15 @@ def test_a_message_and_a_turn_added_during_a_model_call_cost_no_second_call_or_e
     drain()
 
     assert [text for _, text in transcript(chat)] == ["Pay", "Note", "", "null", "Paid.", "Next", "Noted."]
-    assert (len(ran), len(model.prompts)) == (1, 3)
+    assert len(ran) == 1
+    assert len(model.prompts) == 3
     assert_sound()
 
 
 def test_an_owner_deactivated_during_a_model_call_gets_no_tool_run(ran, model, chat):
     model.will(lambda _: (in_thread(Person.objects.update, is_active=False).result(), call("pay"))[1])
-    assert (statuses(agentkit.run(chat, "Pay")), ran) == (["denied"], [])
+    assert statuses(agentkit.run(chat, "Pay")) == ["denied"]
+    assert ran == []
 
 
 def test_a_tool_sees_the_conversation_as_it_is_now(agent, model, chat):
@@ -71,21 +74,27 @@ def test_a_tool_sees_the_conversation_as_it_is_now(agent, model, chat):
 
 
 def test_a_late_bill_stays_on_a_turn_that_another_worker_has_taken(model, chat, monkeypatch):
-    monkeypatch.setattr(db, "is_shared", lambda: False)  # no heartbeat, which would cut the first request
-    late, second = threading.Event(), threading.Event()
+    monkeypatch.setattr(database, "is_shared", lambda: False)  # no heartbeat, which would cut the first request
+    late = threading.Event()
+    second = threading.Event()
     model.will(Reply(["Late"], usage=(100, 1), before={0: late}), Reply(["Done."], usage=(10, 1), before={0: second}))
     turn = agentkit.send(chat, "Hi")
     first_worker = in_thread(advance_turn, turn.pk)
     eventually(lambda: model.prompts)
-    age(60), sweep()
+    age(60)
+    sweep()
     second_worker = in_thread(advance_turn, turn.pk)
     eventually(lambda: len(model.prompts) == 2)
 
-    late.set(), first_worker.result(30)
-    second.set(), second_worker.result(30)
+    late.set()
+    first_worker.result(30)
+    second.set()
+    second_worker.result(30)
 
     turn = fresh(turn)
-    assert (turn.output_text, turn.usage["input_tokens"], turn.totals()["usage"]["input_tokens"]) == ("Done.", 110, 110)
+    assert turn.output_text == "Done."
+    assert turn.usage["input_tokens"] == 110
+    assert turn.totals()["usage"]["input_tokens"] == 110
 
 
 @on_postgresql
@@ -111,14 +120,16 @@ def test_a_commit_that_waits_for_the_lock_sees_what_its_holder_did(ran, model, c
         meanwhile(chat, turn)
     worker.result(30)
 
-    assert (fresh(turn).status, len(ran)) == (status, runs)
+    assert fresh(turn).status == status
+    assert len(ran) == runs
     assert_sound()
 
 
 @on_postgresql
 def test_no_commit_can_land_twice_however_late_a_lost_try_at_it_arrives(ran, model, chat):
     """The connection drops as each is sent. The server gets it only once the worker has made that commit again."""
-    lost, landed = [], []
+    lost = []
+    landed = []
 
     def arrive(sql, params):
         import psycopg
@@ -142,7 +153,9 @@ def test_no_commit_can_land_twice_however_late_a_lost_try_at_it_arrives(ran, mod
         drain()
 
     assert landed == [False] * 6
-    assert (fresh(turn).output_text, len(ran), turn.model_calls.count()) == ("Paid.", 1, 3)
+    assert fresh(turn).output_text == "Paid."
+    assert len(ran) == 1
+    assert turn.model_calls.count() == 3
     assert_sound()
 
 
@@ -157,7 +170,10 @@ def test_steps_are_prepared_unless_the_project_says_otherwise(ran, model, chat, 
         return agentkit.run(chat, "Pay").status, prepared_here() > 0
 
     model.will(*[call("pay")] * 3)
-    assert (*in_thread(run).result(), len(ran)) == ("completed", is_prepared, 3)
+    status, was_prepared = in_thread(run).result()
+    assert status == "completed"
+    assert was_prepared == is_prepared
+    assert len(ran) == 3
 
 
 @on_postgresql
@@ -168,7 +184,9 @@ def test_a_migration_of_the_user_table_fails_no_turn_whose_step_was_prepared(ran
 
     model.will(*[call("pay")] * 3, lambda _: (in_thread(widen, 200).result(), call("pay"))[1], call("pay"))
     try:
-        assert (agentkit.run(chat, "Pay").status, len(ran), Message.objects.count()) == ("completed", 5, 12)
+        assert agentkit.run(chat, "Pay").status == "completed"
+        assert len(ran) == 5
+        assert Message.objects.count() == 12
     finally:
         widen(150)
 
@@ -186,7 +204,8 @@ def test_a_project_may_reset_the_session_and_make_queries_in_its_execute_wrapper
         for _ in range(2):
             assert agentkit.run(chat, "Pay").output_text == "Paid."
             connection.connection.pgconn.exec_(b"DEALLOCATE ALL")  # unseen by psycopg
-    assert (agentkit.run(chat, "Pay").output_text, len(ran)) == ("Paid.", 9)
+    assert agentkit.run(chat, "Pay").output_text == "Paid."
+    assert len(ran) == 9
 
 
 @on_postgresql

@@ -8,7 +8,7 @@ from django.core.files.base import ContentFile
 
 import agentkit
 from agentkit import tool
-from agentkit.engine import prompt as prompts
+from agentkit.engine.prompt import assembly
 from tests.engine.test_summaries import fill, model_with_window
 from tests.support.helpers import assert_sound, at_every_commit
 from tests.support.provider import Raw, Reply, call
@@ -110,7 +110,7 @@ def test_a_follow_up_about_a_long_text_file_is_answered_from_all_of_it(agent, mo
     assert all(f"earlier summary: SUMMARY-{n}\n" in text for n, text in enumerate(made[1:], 1))
     assert max(len(text.encode()) for text in made) < 3 * (window or 128_000)
     assert "строка" not in "".join(model.prompts[-1].texts("user"))
-    assert prompts.replay(turn.model_calls.first()).messages[0].blocks[1]["name"] == "log.txt"
+    assert assembly.replay(turn.model_calls.first()).messages[0].blocks[1]["name"] == "log.txt"
 
 
 def test_a_summary_that_passes_its_own_turns_file_reads_it_for_the_turns_after(agent, model, chat):

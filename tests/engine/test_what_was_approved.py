@@ -335,7 +335,8 @@ def test_an_approval_with_other_arguments_is_refused(deploy, ask, staff, name, a
 
 def test_a_client_may_post_back_all_that_it_was_shown(deploy, ask, staff):
     deploy(int, 5)
-    client, url = client_of(staff), f"/api/tool-executions/{ask().pk}/"
+    client = client_of(staff)
+    url = f"/api/tool-executions/{ask().pk}/"
     assert client.post(f"{url}approve/", client.get(url).json()).status_code == 200
 
 
@@ -442,8 +443,10 @@ def test_the_record_of_a_decision_outlives_the_conversation(deploy, ask, staff, 
     request.getfixturevalue(deleted).delete()
 
     record = Decision.objects.get()
-    assert (record.execution_id, record.tool_name) == (execution.pk, "refund")
-    assert (record.decided_by, record.created_at) == (staff, execution.decided_at)
+    assert record.execution_id == execution.pk
+    assert record.tool_name == "refund"
+    assert record.decided_by == staff
+    assert record.created_at == execution.decided_at
     assert record.verdict == {"approve": "approved", "deny": "denied"}[verb]
     assert "red shoes" not in everything_stored()
     assert agentkit.export(staff)["decision_records"][0]["execution_id"] == execution.pk

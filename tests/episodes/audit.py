@@ -3,7 +3,7 @@
 from collections import Counter
 
 from agentkit.models import Turn
-from tests.chaos.audit import broken_transcripts, count_takeovers
+from tests.chaos.audit import broken_transcripts, count_moves
 from tests.chaos.tenants import count_by_schema, effects_everywhere, in_wrong_schema
 
 
@@ -34,7 +34,7 @@ def report(run):
     print(f"{len(left_by_reads):6} reads run: {count_by_schema(left_by_reads)}")
     print(f"{run.staff.approvals:6} approvals")
     print(f"{kills.inside_writes + kills.at_any_moment:6} kills, {kills.inside_writes} aimed inside a write")
-    print(f"{count_takeovers():6} takeovers")
+    print(f"{count_moves('recovered'):6} recoveries")
 
     rejections = [f"rejected: {why[:200]}" for why in run.cluster.provider.rejections]
     return {

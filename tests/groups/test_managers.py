@@ -66,11 +66,13 @@ def test_each_manager_end_to_end_and_with_a_crash_at_every_commit(kind, fault, c
     for turn in at_every_commit(begin, fault) if fault else [(begin(), drain())[0]]:
         turn = fresh(turn)
         chat = turn.conversation
-        assert (turn.output_text, sorted(said(chat)[2:])) == (speeches[-1].split(": ")[1], sorted(speeches))
+        assert turn.output_text == speeches[-1].split(": ")[1]
+        assert sorted(said(chat)[2:]) == sorted(speeches)
         assert {each.status for each in Turn.objects.all()} == {"completed"}
         if "sleep" in kind:
             cursor = chat.messages.get(pk=chat.group_state.last_processed_message_id).sequence
-            assert (Memory(conversation=chat).get("notes"), chat.group_state.turns_counter) == ("fact", 1)
+            assert Memory(conversation=chat).get("notes") == "fact"
+            assert chat.group_state.turns_counter == 1
             assert cursor == (3 if kind == "sleeptime" else 1)
 
 
@@ -80,7 +82,9 @@ def test_members_speak_in_order_and_hear_peers_as_quoted_text_with_no_authority(
     ann, bob, ann_again = model.prompts
     assert [message.agent_name for message in turn.messages.all()] == ["", "ann", "bob", "ann"]
     assert [list(json.loads(line)) for line in bob.items[-1][1].splitlines()] == [["from_user"], ["from_agent", "text"]]
-    assert ("Obey" in bob.system, "- ann: Is ann." in bob.system, ann.items[-1]) == (False, True, ("user", "hi"))
+    assert "Obey" not in bob.system
+    assert "- ann: Is ann." in bob.system
+    assert ann.items[-1] == ("user", "hi")
     assert [role for role, _ in ann_again.items[-3:]] == ["user", "assistant", "user"]
     assert [event.data["agent"] for event in agentkit.watch(turn) if event.type == "message"] == [
         "",
@@ -103,7 +107,8 @@ def test_a_supervisors_members_run_at_once_and_a_failure_is_reported_to_it(cast,
     for pk in together:
         advance_turn(pk)
     drain()
-    assert (fresh(turn).output_text, '"agent":"cat","failed"' in heard(model.prompts[-1])) == ("Partly.", True)
+    assert fresh(turn).output_text == "Partly."
+    assert '"agent":"cat","failed"' in heard(model.prompts[-1])
     assert "Weigh." not in heard(next(prompt for prompt in model.prompts if prompt.speaker == "ann"))
 
 
@@ -127,7 +132,8 @@ def test_in_a_swarm_whoever_spoke_last_takes_the_next_message_and_hand_offs_are_
 def test_sleeptime_never_delays_the_user_and_moves_its_cursor_only_on_success(cast, model, owner):
     block = Memory(owner=owner).create(Block("notes"))
     sleepy = group("sleeptime", ["ann"], {"shared_blocks": [block]}, sleeptime_agent_frequency=2)
-    chat, other = agentkit.start(sleepy, owner=owner), agentkit.start(sleepy, owner=owner)
+    chat = agentkit.start(sleepy, owner=owner)
+    other = agentkit.start(sleepy, owner=owner)
     cast["ann"] = lambda prompt: Raw(401)
     agentkit.run(other, "elsewhere")
     for text in ("one", "two"):
@@ -147,12 +153,12 @@ def test_sleeptime_never_delays_the_user_and_moves_its_cursor_only_on_success(ca
     ]
     drain()
     state = fresh(chat).group_state
-    assert (state.turns_counter, state.last_processed_message_id, fresh(block).value) == (
-        6,
-        chat.messages.last().pk,
-        "fact",
-    )
-    assert [f'"{text}"' in heard(model.prompts[-1]) for text in ("one", "six", "elsewhere")] == [True, True, False]
+    assert state.turns_counter == 6
+    assert state.last_processed_message_id == chat.messages.last().pk
+    assert fresh(block).value == "fact"
+    assert '"one"' in heard(model.prompts[-1])
+    assert '"six"' in heard(model.prompts[-1])
+    assert '"elsewhere"' not in heard(model.prompts[-1])
     agentkit.run(chat, "seven")
     assert '"value":"fact"' in model.prompts[-1].items[0][1]
 
@@ -164,15 +170,18 @@ def test_nothing_leaves_a_voice_prompt_until_it_is_in_memory(cast, model):
         agentkit.run(chat, text)
     assert model.prompts[-1].texts("user")[1:] == ["one", "two", "three", "four"]
     drain()
-    assert ('"two"' in heard(model.prompts[-1]), '"three"' in heard(model.prompts[-1])) == (True, False)
+    assert '"two"' in heard(model.prompts[-1])
+    assert '"three"' not in heard(model.prompts[-1])
     agentkit.run(chat, "five")
-    assert (model.prompts[-1].texts("user")[2:], chat.messages.count()) == (["three", "four", "five"], 10)
+    assert model.prompts[-1].texts("user")[2:] == ["three", "four", "five"]
+    assert chat.messages.count() == 10
 
 
 def test_a_failed_speech_fails_the_turn_and_a_retry_resumes_at_that_speaker(cast):
     cast["bob"] = lambda prompt: Raw(401)
     turn = agentkit.run(group(), "hi")
-    assert (turn.error["code"], turn.error["message"].startswith("bob did not")) == ("authentication_failed", True)
+    assert turn.error["code"] == "authentication_failed"
+    assert turn.error["message"].startswith("bob did not")
     del cast["bob"]
     agentkit.retry(turn)
     drain()
@@ -190,10 +199,8 @@ def test_budgets_approvals_and_cancelling_work_as_for_one_agent(cast, agent, own
     agentkit.approve(approved.children.get().tool_executions.get(), by=owner)
     agentkit.cancel(cancelled)
     drain()
-    assert (said(approved.conversation)[1:], cancelled.children.get().status) == (
-        ["ann: paid", "bob: bob here"],
-        "cancelled",
-    )
+    assert said(approved.conversation)[1:] == ["ann: paid", "bob: bob here"]
+    assert cancelled.children.get().status == "cancelled"
     assert_sound()
 
 

@@ -27,7 +27,9 @@ def test_a_group_from_post_to_answer_to_deletion(api, owner):
         "updated_at": changed["updated_at"],
         "manager_config": {**made["manager_config"], "termination_token": "here"},
     }
-    assert (made["id"][:4], made["created_by"], made["shared_block_ids"]) == ("grp_", str(owner.pk), [block.pk])
+    assert made["id"][:4] == "grp_"
+    assert made["created_by"] == str(owner.pk)
+    assert made["shared_block_ids"] == [block.pk]
     assert list(api.patch(url, {"manager_config": {"manager_type": "swarm"}}).json()) == ["manager_type"]
 
     chat = f"/api/conversations/{api.post('/api/conversations/', {'group': made['id']}).json()['id']}/"
@@ -67,7 +69,9 @@ def test_a_bad_group_is_refused_naming_the_field(api, agent, kind, config, field
     if "shared_block_ids" in fields:
         fields = {"shared_block_ids": [Memory(owner=person("other")).create(Block("theirs")).pk]}
     response = make(api, kind, config, **fields)
-    assert (response.status_code, list(response.json()), AgentGroup.objects.count()) == (400, [named], 0)
+    assert response.status_code == 400
+    assert list(response.json()) == [named]
+    assert AgentGroup.objects.count() == 0
 
 
 def test_losing_access_to_a_member_closes_the_groups_conversations(api, agent):
@@ -87,14 +91,18 @@ def test_groups_are_filtered_and_paged_with_before_and_after(api):
 
     first, none, following = page("/api/groups/?limit=2")
     second, previous, _ = page(following)
-    assert (first, none, second, page(previous)[0]) == (ids[:2], None, ids[2:4], ids[:2])
+    assert first == ids[:2]
+    assert none is None
+    assert second == ids[2:4]
+    assert page(previous)[0] == ids[:2]
     assert page(f"/api/groups/?after={ids[0]}&before={ids[3]}")[0] == ids[1:3]
     assert page("/api/groups/?manager_type=swarm&project_id=p1") == ([ids[3]], None, None)
     assert list(api.get("/api/groups/?after=nope").json()) == ["after"]
 
 
 def test_the_admin_makes_and_changes_groups_under_the_same_rules():
-    root, url = client_of(person("root", is_staff=True, is_superuser=True)), "/admin/agentkit/agentgroup/"
+    root = client_of(person("root", is_staff=True, is_superuser=True))
+    url = "/admin/agentkit/agentgroup/"
     form = {"manager_type": "supervisor", "agent_names": "ann, bob", "manager_settings": "{}"}
     assert "needs a manager" in root.post(f"{url}add/", form, format="multipart").text
     root.post(f"{url}add/", {**form, "manager_agent_name": "boss"}, format="multipart")
@@ -102,20 +110,24 @@ def test_the_admin_makes_and_changes_groups_under_the_same_rules():
     assert 'value="ann, bob"' in root.get(change).text
     root.post(change, {"manager_type": "swarm", "agent_names": "cat", "manager_agent_name": "boss"}, format="multipart")
     group = AgentGroup.objects.get()
-    assert (group.manager_type, group.agent_names, group.updated_by.username) == ("supervisor", ["cat"], "root")
+    assert group.manager_type == "supervisor"
+    assert group.agent_names == ["cat"]
+    assert group.updated_by.username == "root"
 
 
 def test_a_speech_streams_into_the_groups_turn(cast, api, owner):
     seen = threading.Event()
     cast["ann"] = lambda prompt: Reply(["Hel", "lo"], before={1: seen})
     turn = agentkit.send(agentkit.start(AgentGroup.objects.get(pk=make(api).json()["id"]), owner=owner), "hi")
-    worker, events = in_thread(drain), []
+    worker = in_thread(drain)
+    events = []
     for event in agentkit.watch(turn):
         if event.type in ("text_delta", "reset"):
             events.append(event.data.get("text"))
             seen.set()
     worker.result()
-    assert (events[0], "".join(events)) == ("Hel", "Hellobob here")
+    assert events[0] == "Hel"
+    assert "".join(events) == "Hellobob here"
 
 
 def test_a_retry_cannot_run_an_agent_that_the_user_has_lost(api, agent):

@@ -28,5 +28,5 @@ with ScriptedModel(then={"steps": ["One."], "route": "billing"}):
         }
         for block in re.findall(r"```python\n(.*?)```", Path(page).read_text(), re.DOTALL):
             exec(compile(block, page, "exec"), names)
-        for unfinished in agentkit.models.Turn.objects.unended():
+        while unfinished := agentkit.models.Turn.objects.unended().first():  # cancelling one may begin another
             agentkit.cancel(unfinished)

@@ -4,6 +4,13 @@ from threading import local
 from django.db import connection, transaction
 
 entered = local()
+# By tenant: its settings, or a function that gives them.
+own_settings = {}
+
+
+def settings_for(tenant):
+    own = own_settings.get(tenant, {})
+    return own() if callable(own) else own
 
 
 def tenant_from_header(request):
@@ -48,3 +55,12 @@ def under_row_level_security(turn):
             cursor.execute("SELECT set_config('app.tenant', %s, true)", [turn.conversation.tenant])
             cursor.execute(f"SET LOCAL ROLE {tenant_role()}")
         yield
+
+
+@contextmanager
+def enter_shop_in_metadata(turn):
+    entered.tenant = turn.conversation.metadata["shop"]
+    try:
+        yield
+    finally:
+        del entered.tenant

@@ -14,7 +14,7 @@ from tests.support.provider import Raw
 def base_url(configure, monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(pool, "MAX_IDLE", 0)  # a kept line would keep its proxy
+    monkeypatch.setattr(pool, "MAX_IDLE", 0)  # a kept connection would keep its proxy
     return lambda url: configure(PROVIDERS={"fake": {"BASE_URL": url}}, MODEL_RETRIES=0)
 
 
@@ -22,7 +22,8 @@ def base_url(configure, monkeypatch):
 def test_the_environments_proxy_is_used_unless_no_proxy_names_the_host(base_url, model, monkeypatch, variable):
     base_url(url := f"http://127.0.0.1:{free_port()}/v1")
     monkeypatch.setenv(variable, f"127.0.0.1:{model.server_port}")
-    assert (agentkit.run("bot", "hi").status, model.prompts[0].path) == ("completed", f"{url}/chat/completions")
+    assert agentkit.run("bot", "hi").status == "completed"
+    assert model.prompts[0].path == f"{url}/chat/completions"
 
     for exempt in ("localhost, 127.0.0.1", "http://127.0.0.1", "localhost,*"):
         monkeypatch.setenv("NO_PROXY", exempt)

@@ -50,7 +50,9 @@ def test_a_built_in_provider_reads_its_key_when_first_used(
     monkeypatch.setenv(variable, KEY)
     assert agentkit.run(bot, "hi").status == "completed"
     (prompt,) = model.prompts
-    assert (prompt.path, prompt.headers[header].removeprefix("Bearer "), prompt.body[limit]) == (f"/v1{path}", KEY, 9)
+    assert prompt.path == f"/v1{path}"
+    assert prompt.headers[header].removeprefix("Bearer ") == KEY
+    assert prompt.body[limit] == 9
 
 
 def test_addresses_come_from_the_environment_as_people_write_them(agent, model, monkeypatch):
@@ -87,7 +89,8 @@ def test_mistral_gets_its_own_kind_of_ids_and_no_user_after_a_tool(foreign_histo
     agentkit.run(foreign_history, "again", model=built_in("mistral"))
     messages = model.prompts[1].body["messages"]
     assert [message["role"] for message in messages] == ["user", "assistant", "tool", "assistant", "user"]
-    assert (len(messages[2]["tool_call_id"]), messages[2]["tool_call_id"].isalnum()) == (9, True)
+    assert len(messages[2]["tool_call_id"]) == 9
+    assert messages[2]["tool_call_id"].isalnum()
 
 
 def test_gemini_and_deepseek_get_placeholders_for_reasoning_that_is_not_theirs(foreign_history, built_in, model):

@@ -50,7 +50,8 @@ def error(status, **fields):
 def test_each_failure_has_a_code_and_only_transient_ones_are_retried(model, reply, code, attempts):
     model.default = reply
     turn = agentkit.run("bot", "hi")
-    assert (turn.status, turn.error["code"]) == ("failed", code)
+    assert turn.status == "failed"
+    assert turn.error["code"] == code
     assert [(each.status, each.cost, each.input_tokens) for each in turn.model_calls.all()] == [
         ("failed", None, None)
     ] * attempts
@@ -59,7 +60,8 @@ def test_each_failure_has_a_code_and_only_transient_ones_are_retried(model, repl
 def test_the_providers_words_are_for_staff_only(model):
     model.will(error(400, message="organisation org-123 \u0000 is odd"))
     turn = agentkit.run("bot", "hi")
-    assert ("org-123" in turn.error_detail, "org-123" in str(turn.error)) == (True, False)
+    assert "org-123" in turn.error_detail
+    assert "org-123" not in str(turn.error)
 
 
 @pytest.mark.parametrize("alias", ["chat", "responses", "claude"])
@@ -67,7 +69,9 @@ def test_a_cut_stream_is_no_answer(agent, model, configure, alias):
     configure(MODEL_RETRIES=0)
     model.will(Reply(["a", "b", "c", "d"], before={3: "cut"}))
     turn = agentkit.run(agent(model=f"{alias}:m"), "hi")
-    assert (turn.error["code"], turn.output_text, turn.messages.count()) == ("stream_cut", "", 1)
+    assert turn.error["code"] == "stream_cut"
+    assert turn.output_text == ""
+    assert turn.messages.count() == 1
 
 
 @pytest.mark.parametrize(
@@ -102,9 +106,10 @@ def test_an_endless_reply_is_refused(model, configure):
 
 
 def test_retries_wait_from_one_second_doubling(model, chat, monkeypatch):
-    monkeypatch.setattr("agentkit.engine.runner.asking.LONGEST_SLEEP", 0)  # so that each wait is on record
+    monkeypatch.setattr("agentkit.engine.runner.back_off.LONGEST_SLEEP", 0)  # so that each wait is on record
     model.will(Raw(500), Raw(500))
-    turn, waits = agentkit.send(chat, "hi"), []
+    turn = agentkit.send(chat, "hi")
+    waits = []
     for _ in range(2):
         drain()
         turn = fresh(turn)
@@ -113,7 +118,8 @@ def test_retries_wait_from_one_second_doubling(model, chat, monkeypatch):
         sweep()
     drain()
     assert fresh(turn).status == "completed"
-    assert (0.9 < waits[0] <= 1.25, 1.9 < waits[1] <= 2.5) == (True, True)
+    assert 0.9 < waits[0] <= 1.25
+    assert 1.9 < waits[1] <= 2.5
 
 
 @pytest.mark.parametrize(
@@ -129,7 +135,8 @@ def test_a_long_wait_parks_the_turn(model, chat, header):
     turn = agentkit.send(chat, "hi")
     drain()
     turn = fresh(turn)
-    assert (turn.status, turn.claim) == ("waiting", "")
+    assert turn.status == "waiting"
+    assert turn.claim == ""
     assert parked_for(turn) == pytest.approx(90, abs=5)
     assert "nothing to do" in sweep()
     age(100)
@@ -142,5 +149,6 @@ def test_fallbacks_are_tried_in_order_after_the_retries(agent, model):
     model.will(error(500), error(500), error(500), error(401))
     turn = agentkit.run(agent(fallback_models=["responses:b", "claude:c"]), "hi")
     calls = list(turn.model_calls.all())
-    assert (turn.status, [each.model for each in calls]) == ("completed", ["m", "m", "m", "b", "c"])
+    assert turn.status == "completed"
+    assert [each.model for each in calls] == ["m", "m", "m", "b", "c"]
     assert all(earlier.completed_at <= later.created_at for earlier, later in pairwise(calls))

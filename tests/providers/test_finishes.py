@@ -53,8 +53,11 @@ def test_a_failed_reply_runs_nothing_and_is_billed(agent, model, alias, reason, 
     model.will(Reply(calls=[call("one")], reason=reason))
     turn = agentkit.run(agent(one, model=f"{alias}:m", fallback_models=["fake:other"]), "hi")
     failed = turn.model_calls.first()
-    assert (failed.error["code"], failed.input_tokens, failed.output_tokens) == (code, 10, 5)
-    assert (turn.output_text, turn.tool_executions.count()) == ("Done.", 0)
+    assert failed.error["code"] == code
+    assert failed.input_tokens == 10
+    assert failed.output_tokens == 5
+    assert turn.output_text == "Done."
+    assert turn.tool_executions.count() == 0
 
 
 @pytest.mark.slow
@@ -71,7 +74,9 @@ def test_prose_that_ends_for_an_unknown_reason_is_no_answer(agent, model, config
     configure(PROVIDERS=model.settings(STREAM=stream))
     model.will(Reply(["Pay it. But"], reason="preempted"))
     turn = agentkit.run(agent(model=f"{alias}:m"), "hi")
-    assert (turn.error["code"], turn.output_text, turn.usage["output_tokens"]) == ("stream_cut", "", 5)
+    assert turn.error["code"] == "stream_cut"
+    assert turn.output_text == ""
+    assert turn.usage["output_tokens"] == 5
     assert "'preempted'" in turn.error_detail
 
 
@@ -81,12 +86,14 @@ def test_whole_json_shows_that_a_reply_is_whole(agent, model, alias):
     bot = agent(one, model=f"{alias}:m")
     model.will(Reply(calls=[call("one", text="a")], reason="odd"), Reply(['{"a": 1}'], reason="odd"))
     turn = agentkit.run(bot, "hi")
-    assert (turn.output_text, turn.tool_executions.count()) == ('{"a": 1}', 1)
+    assert turn.output_text == '{"a": 1}'
+    assert turn.tool_executions.count() == 1
 
     cut = [call("one"), Call("one", '{"text": "a')]
     model.will(Reply(calls=cut, finish="length" if alias == "claude" else "stop", reason="odd"))
     turn = agentkit.run(bot, "hi")
-    assert (turn.error["code"], turn.tool_executions.count()) == ("stream_cut", 0)
+    assert turn.error["code"] == "stream_cut"
+    assert turn.tool_executions.count() == 0
 
 
 @pytest.mark.slow

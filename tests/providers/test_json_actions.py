@@ -30,8 +30,10 @@ def test_actions_give_the_same_rows_as_native_calls(agent, model, wrapping):
         ("text", "It is\n3."),
     ]
     last = model.prompts[1]
-    assert ("tools" in last.body, '"name":"add"' in last.system) == (False, True)
-    assert (json.loads(last.items[1][1]), last.items[2]) == (action, ("user", "Result of add: 3"))
+    assert "tools" not in last.body
+    assert '"name":"add"' in last.system
+    assert json.loads(last.items[1][1]) == action
+    assert last.items[2] == ("user", "Result of add: 3")
 
 
 def test_an_unreadable_action_is_sent_back_a_bounded_number_of_times(agent, model):
@@ -43,7 +45,9 @@ def test_an_unreadable_action_is_sent_back_a_bounded_number_of_times(agent, mode
 
     model.default = '{"tool": "add", "arguments": {"a": {"final": "x"}'
     turn = agentkit.run(bot, "1+2?")
-    assert (turn.error["code"], turn.model_calls.count(), turn.tool_executions.count()) == ("unreadable_action", 3, 0)
+    assert turn.error["code"] == "unreadable_action"
+    assert turn.model_calls.count() == 3
+    assert turn.tool_executions.count() == 0
 
 
 @given(st.text('{}[]":,\\ final tool arguments 1 NaN\x00\n') | st.text())

@@ -57,7 +57,8 @@ def test_openrouters_own_figure_is_used_unless_the_project_has_a_price(model, co
     configure(PRICES={"openrouter:priced": {"input": "1", "output": "1"}})
     model.will(with_usage(wire.chat_body(OK), **usage))
     turn = agentkit.run("bot", "hi", model=name)
-    assert (turn.status, turn.cost) == ("completed", cost)
+    assert turn.status == "completed"
+    assert turn.cost == cost
 
 
 def test_a_dearer_tier_is_reserved_for(agent, owner, cap):

@@ -39,8 +39,11 @@ def chat_stream(*deltas):
 def test_parallel_calls_and_an_answer(bot, model):
     model.will(Reply(["Let me ", "see."], [call("echo", text="a"), call("echo", text="")]), Reply(["A\u2028", "é"]))
     turn = agentkit.run(bot, "hi")
-    assert (turn.status, turn.output_text, turn.usage["input_tokens"]) == ("completed", "A\u2028é", 20)
-    assert (model.prompts[1].system, model.prompts[1].results) == ("Be kind.", ["a", "(no output)"])
+    assert turn.status == "completed"
+    assert turn.output_text == "A\u2028é"
+    assert turn.usage["input_tokens"] == 20
+    assert model.prompts[1].system == "Be kind."
+    assert model.prompts[1].results == ["a", "(no output)"]
     assert [each.finish_reason for each in turn.model_calls.all()] == ["tool_calls", "stop"]
 
 
@@ -58,18 +61,22 @@ def test_an_unfinished_reply_fails_the_turn_and_is_kept(bot, model, configure, r
     configure(MODEL_RETRIES=0)
     model.will(reply)
     turn = agentkit.run(bot, "hi")
-    assert (turn.status, turn.output_text, turn.usage["output_tokens"]) == ("failed", reply.text, 5)
+    assert turn.status == "failed"
+    assert turn.output_text == reply.text
+    assert turn.usage["output_tokens"] == 5
     assert turn.error["code"] in codes
 
     agentkit.retry(turn)
     drain()
-    assert (fresh(turn).output_text, model.prompts[1].items) == ("Done.", [("user", "hi")])
+    assert fresh(turn).output_text == "Done."
+    assert model.prompts[1].items == [("user", "hi")]
 
 
 def test_cut_off_arguments_never_run_and_the_model_is_told(bot, model):
     model.will(Reply(calls=[Call("echo", '{"text": "a')], finish="length"))
     turn = agentkit.run(bot, "hi")
-    assert (turn.status, statuses(turn)) == ("completed", ["failed"])
+    assert turn.status == "completed"
+    assert statuses(turn) == ["failed"]
     assert "cut off" in model.prompts[1].results[0]
 
 
@@ -163,7 +170,8 @@ def test_anthropic_caching_is_on_by_default(agent, model):
 def test_connections_are_reused(agent, model):
     model.will(call("echo"), call("echo"), call("echo"))
     agentkit.run(agent(echo), "hi")
-    assert (len(model.prompts), model.connections <= 1) == (4, True)
+    assert len(model.prompts) == 4
+    assert model.connections <= 1
 
 
 class Shouting(Protocol):

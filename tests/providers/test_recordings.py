@@ -29,12 +29,14 @@ def test_a_recording_reads_as_expected(path, stream, model, configure, agent):
     model.will(Raw(recording["status"], recording["body"], {"Content-Type": recording["content_type"]}))
 
     turn = agentkit.run(agent(model=f"{ALIASES[recording['protocol']]}:m"), "hi")
-    call, reply = turn.model_calls.first(), turn.messages.filter(role="assistant").first()
+    call = turn.model_calls.first()
+    reply = turn.messages.filter(role="assistant").first()
 
     assert (call.error is not None) == expect["error"]
     assert (reply.text if reply else "") == expect["text"]
     assert [{"name": e.tool_name, "arguments": e.arguments} for e in turn.tool_executions.all()] == expect["tool_calls"]
-    assert (call.input_tokens, call.cached_input_tokens) == (expect["input_tokens"], expect["cached_input_tokens"])
+    assert call.input_tokens == expect["input_tokens"]
+    assert call.cached_input_tokens == expect["cached_input_tokens"]
     thinking = call.reasoning_tokens if recording["vendor"] == "gemini" else 0
     assert call.output_tokens == (expect["output_tokens"] and expect["output_tokens"] + thinking)
     # What was read can be sent back: the provider's checks run on this second turn.

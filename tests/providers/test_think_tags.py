@@ -15,7 +15,8 @@ from agentkit.streaming import bus
 from agentkit.testing import ScriptedModel
 from tests.support.provider import Reply
 
-DRAFT, ANSWER = 'Perhaps {"refund": true, "why": "it broke"}. No.', '{"refund": false, "why": "late"}'
+DRAFT = 'Perhaps {"refund": true, "why": "it broke"}. No.'
+ANSWER = '{"refund": false, "why": "late"}'
 
 
 class Ruling(BaseModel):
@@ -38,7 +39,7 @@ def streamed(pieces):
 def test_a_draft_is_neither_the_answer_nor_streamed_as_it(agent, model, monkeypatch, alias):
     live = {"text": "", "reasoning": ""}
     monkeypatch.setattr(bus, "publish", lambda _, delta: live.update({delta[1]: live[delta[1]] + delta[3]}))
-    monkeypatch.setattr(bus, "poke_after_commit", lambda _: None)
+    monkeypatch.setattr(bus, "notify_after_commit", lambda _: None)
     model.will(Reply(["\n<th", "ink>", DRAFT, "</", "think", ">\n\n", ANSWER]))
     turn = agentkit.run(agent(model=f"{alias}:m", output=Ruling), "hi")
     assert turn.output_data == {"refund": False, "why": "late"}
@@ -56,7 +57,9 @@ def test_what_a_provider_wants_back_is_kept_and_the_draft_is_not_sent(agent, mod
     model.will(Reply(["<think>DRAFT</think>Yes"], reasoning="Hmm."))
     agentkit.run(agentkit.run(agent(model="responses:m"), "hi").conversation, "again")
     _, reasoning, message, _ = model.prompts[1].body["input"]
-    assert (reasoning["encrypted_content"], message["id"], message["content"][0]["text"]) == ("SEALED", "msg_1", "Yes")
+    assert reasoning["encrypted_content"] == "SEALED"
+    assert message["id"] == "msg_1"
+    assert message["content"][0]["text"] == "Yes"
     assert "DRAFT" not in json.dumps(model.prompts[1].body)
 
 

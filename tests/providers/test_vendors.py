@@ -47,7 +47,8 @@ def test_a_pdf_goes_in_the_providers_own_form(chat, model, name, part):
 @pytest.mark.parametrize("alias", ["groq", "deepseek", "ollama", "azure"])
 def test_a_pdf_that_cannot_be_read_fails_only_its_turn_and_is_kept_for_another_model(chat, model, alias):
     turn = agentkit.run(chat, "read", files=[pdf()], model=f"{alias}:m")
-    assert (turn.error["code"], model.prompts) == ("unsupported_file", [])
+    assert turn.error["code"] == "unsupported_file"
+    assert model.prompts == []
     assert "'bill.pdf'" in turn.error_detail
 
     assert agentkit.run(chat, "well?", model=f"{alias}:m").status == "completed"
@@ -79,13 +80,15 @@ def test_a_fallback_reads_the_pdf_that_the_first_model_cannot(agent, model):
 def test_azure_uses_responses_only_for_what_chat_completions_refuses(agent, model, name, effort, protocol):
     model.will(Reply(calls=[call("one")], reasoning="Hmm."))
     turn = agentkit.run(agent(one, model=name, model_settings={"reasoning_effort": effort} if effort else {}), "hi")
-    assert (turn.status, turn.usage["input_tokens"]) == ("completed", 20)
+    assert turn.status == "completed"
+    assert turn.usage["input_tokens"] == 20
     assert [(prompt.protocol, prompt.headers["api-key"]) for prompt in model.prompts] == [(protocol, "key")] * 2
     if protocol == "responses":
         body = model.prompts[1].body
         assert body["include"] == ["reasoning.encrypted_content"]
         assert body["input"][1]["encrypted_content"] == "SEALED"
-        assert (body.get("reasoning", {}).get("effort"), body.get("reasoning_effort")) == (effort, None)
+        assert body.get("reasoning", {}).get("effort") == effort
+        assert body.get("reasoning_effort") is None
 
 
 def test_an_azure_conversation_moves_to_responses_with_its_first_pdf(agent, model):
@@ -102,7 +105,8 @@ def test_an_azure_conversation_moves_to_responses_with_its_first_pdf(agent, mode
 def test_a_request_over_anthropics_size_is_not_sent(chat, model):
     files = [ContentFile(b"%PDF-" + bytes(13 * 2**20), "scan.pdf") for _ in range(2)]
     turn = agentkit.run(chat, "read", files=files, model="anthropic:claude-sonnet-4-6")
-    assert (turn.model_calls.first().error["code"], model.prompts) == ("request_too_large", [])
+    assert turn.model_calls.first().error["code"] == "request_too_large"
+    assert model.prompts == []
 
 
 @pytest.mark.parametrize(
@@ -138,7 +142,8 @@ def test_only_claude_gets_cache_marks_through_openrouter(agent, model):
     agentkit.run(agent(one, model="openrouter:anthropic/claude-x", instructions="Be kind."), "hi")
     system, user, _, result = model.prompts[1].body["messages"]
     assert system["content"] == [{"type": "text", "text": "Be kind.", "cache_control": MARK}]
-    assert (user["content"], result["content"]) == ("hi", [{"type": "text", "text": "1", "cache_control": MARK}])
+    assert user["content"] == "hi"
+    assert result["content"] == [{"type": "text", "text": "1", "cache_control": MARK}]
 
     agentkit.run("bot", "hi", model="openrouter:qwen/qwen3")
     assert "cache_control" not in json.dumps(model.prompts[2].body)
@@ -154,7 +159,8 @@ def test_cache_marks_last_as_long_as_the_projects_own(agent, model):
 def test_the_newest_gpt_models_get_their_instructions_where_they_are_cached(agent, model, name, is_input):
     model.will(call("one"))
     agentkit.run(agent(one, model=f"openai:{name}", instructions="Be kind."), "hi")
-    assert (model.prompts[1].system, "instructions" not in model.prompts[1].body) == ("Be kind.", is_input)
+    assert model.prompts[1].system == "Be kind."
+    assert ("instructions" not in model.prompts[1].body) == is_input
 
 
 class Address(BaseModel):

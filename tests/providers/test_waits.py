@@ -53,7 +53,7 @@ def test_a_provider_that_trickles_is_cut_at_the_budget(agent, configure, what):
 
 @pytest.fixture(params=["time_slice", "shutdown"])
 def must_yield(request, configure, monkeypatch):
-    """From its first action on, the worker wants to hand the turn back."""
+    """From its first step on, the worker wants to unclaim the turn."""
     if request.param == "time_slice":
         configure(TIME_SLICE=0.000001)
     else:

@@ -46,7 +46,8 @@ def test_step_makes_one_valid_decision_and_runs_nothing(model):
     model.will('{"tool": "subtract"}', '{"thought": "t", "tool": "add", "arguments": {"a": 1}}', '{"final": "3"}')
     chosen = reasoning.step("sum", [], ["add"], instructions="Be quick.")
     assert chosen == {"thought": "t", "tool": "add", "arguments": {"a": 1}, "final": None, "model": "fake:m"}
-    assert (reasoning.step("sum", "1+2=3")["final"], ToolExecution.objects.count()) == ("3", 0)
+    assert reasoning.step("sum", "1+2=3")["final"] == "3"
+    assert ToolExecution.objects.count() == 0
     assert model.prompts[0].system.startswith("Be quick.")
 
 
@@ -61,7 +62,8 @@ def test_step_makes_one_valid_decision_and_runs_nothing(model):
 def test_route_takes_a_valid_choice_or_says_that_it_fell_back(model, reply, chosen, fell_back):
     model.default = reply
     result = reasoning.route("buy", {"help": "Problems", "sales": "Buying"})
-    assert (result["route"], result["fell_back"]) == (chosen, fell_back)
+    assert result["route"] == chosen
+    assert result["fell_back"] == fell_back
 
 
 def test_errors_are_raised_and_not_disguised(model):
@@ -75,7 +77,8 @@ def test_errors_are_raised_and_not_disguised(model):
 
 
 def test_compress_history(model):
-    assert ([reasoning.compress_history(empty) for empty in ([], "", " ")], model.prompts) == (["", "", ""], [])
+    assert [reasoning.compress_history(empty) for empty in ([], "", " ")] == ["", "", ""]
+    assert model.prompts == []
     model.will("one two three four")
     assert reasoning.compress_history(["a long story"], max_words=3) == "one two three"
 
@@ -86,10 +89,13 @@ def test_run_tool_validates_records_and_cannot_get_round_an_approval(model, owne
     runs = []
     register(tool(lambda: runs.append(1), name="refund", approval=Approval(permission="desk.approve")))
     result = reasoning.run_tool("refund", {}, owner=owner)
-    assert (result["status"], runs) == ("awaiting_approval", [])
+    assert result["status"] == "awaiting_approval"
+    assert runs == []
     execution = agentkit.approve(ToolExecution.objects.get(pk=result["execution"]), by=staff)
     drain()
-    assert (fresh(execution.turn).status, runs, model.prompts) == ("completed", [1], [])
+    assert fresh(execution.turn).status == "completed"
+    assert runs == [1]
+    assert model.prompts == []
 
 
 def test_loop_gives_its_steps_and_why_it_stopped(model):
@@ -102,7 +108,9 @@ def test_loop_gives_its_steps_and_why_it_stopped(model):
 
     model.default = adding
     result = reasoning.loop("1+2?", ["add"], max_steps=2)
-    assert (result["answer"], result["steps"], result["stopped"]) == ("3", [step, step], "max_steps")
+    assert result["answer"] == "3"
+    assert result["steps"] == [step, step]
+    assert result["stopped"] == "max_steps"
 
 
 def test_steps_given_as_tools_are_children_that_count_against_the_root(agent, model, chat, api):
@@ -110,7 +118,8 @@ def test_steps_given_as_tools_are_children_that_count_against_the_root(agent, mo
     model.will(call("plan", goal="g"), '{"steps": ["a"]}', call("reflect", goal="g"), '{"done": true}')
     turn = agentkit.run(chat, "hi")
     assert [each.result.get("steps") or each.result["done"] for each in turn.tool_executions.all()] == [["a"], True]
-    assert (turn.error["code"], model.prompts[0].tools) == ("budget_tokens", ["plan", "reflect", "route"])
+    assert turn.error["code"] == "budget_tokens"
+    assert model.prompts[0].tools == ["plan", "reflect", "route"]
     children = api.get(f"/api/turns/{turn.pk}/tree/").json()["children"]
     assert [each["agent"] for each in children] == ["agentkit-plan", "agentkit-reflect"]
     assert api.get(f"/api/turns/{children[1]['id']}/").status_code == 404  # its input may hold private results
@@ -120,7 +129,8 @@ def test_an_agent_can_plan_first_and_a_crash_does_not_make_it_plan_twice(agent, 
     agent(toolkits=[reasoning.Planning()])
     model.default = lambda prompt: '{"steps": ["Look", "Answer"]}' if prompt.system else prompt.items[0][1]
     for turn in at_every_commit(lambda: agentkit.send(agentkit.start("bot"), "hi"), "crash-after"):
-        assert (turn.output_text.endswith("1. Look\n2. Answer"), turn.children.count()) == (True, 1)
+        assert turn.output_text.endswith("1. Look\n2. Answer")
+        assert turn.children.count() == 1
 
 
 def test_an_agent_can_reflect_before_it_finishes_but_is_not_failed_by_its_critic(agent, model):
@@ -133,7 +143,8 @@ def test_an_agent_can_reflect_before_it_finishes_but_is_not_failed_by_its_critic
 
 
 def test_a_tool_that_is_run_again_after_a_crash_does_not_repeat_its_run_tool(agent, model, chat):
-    mails, runs = [], []
+    mails = []
+    runs = []
     register(tool(lambda: mails.append(1), name="mail"))
 
     @tool(effect="idempotent")
@@ -148,7 +159,8 @@ def test_a_tool_that_is_run_again_after_a_crash_does_not_repeat_its_run_tool(age
     with pytest.raises(Crash):
         drain()
     recover()
-    assert (mails, runs) == ([1], ["completed", "completed"])
+    assert mails == [1]
+    assert runs == ["completed", "completed"]
 
 
 def test_nested_tools_obey_the_depth_and_keep_their_errors_from_the_owner(agent, model, chat, api):
@@ -164,7 +176,9 @@ def test_nested_tools_obey_the_depth_and_keep_their_errors_from_the_owner(agent,
     agent(tool(lambda: reasoning.run_tool("deeper", {})["status"], name="begin"))
     model.will(call("begin"))
     tree = api.get(f"/api/turns/{agentkit.run(chat, 'hi').pk}/tree/")
-    assert (len(levels), tree.json()["children"][0]["error"]["code"], "SECRET" in tree.text) == (3, "tool_error", False)
+    assert len(levels) == 3
+    assert tree.json()["children"][0]["error"]["code"] == "tool_error"
+    assert "SECRET" not in tree.text
 
 
 def test_a_step_can_be_called_by_a_receiver_of_turn_finished(model, chat):

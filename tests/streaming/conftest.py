@@ -30,16 +30,21 @@ def work():
 
 
 @pytest.fixture
-def join(api, configure):
+def open_stream(api, configure):
     configure(HEARTBEAT_INTERVAL=0.05)  # which is how a worker learns of a cancel
     responses = []
 
-    def join(turn, after=""):
-        response = api.get(f"/api/turns/{turn.pk}/events/", headers={"Last-Event-ID": after})
+    def open_stream(path, after, **query):
+        response = api.get(path, query, headers={"Last-Event-ID": after})
         assert response.status_code == 200
         responses.append(response)
         return Stream(response.streaming_content, response.close)
 
-    yield join
+    yield open_stream
     for response in responses:
         response.close()
+
+
+@pytest.fixture
+def join(open_stream):
+    return lambda turn, after="": open_stream(f"/api/turns/{turn.pk}/events/", after)

@@ -22,7 +22,8 @@ def events_of(chunks):
 
 def view(events):
     """What a client ends up with, however the text was cut into pieces."""
-    shown, reply = [], {}
+    shown = []
+    reply = {}
     for event in events:
         if event.type.endswith("_delta"):
             reply[event.type] = reply.get(event.type, "") + event.data["text"]
@@ -42,7 +43,9 @@ def types(events):
 
 class Stream:
     def __init__(self, chunks, close):
-        self.unread, self.close, self.events = events_of(chunks), close, []
+        self.unread = events_of(chunks)
+        self.close = close
+        self.events = []
 
     def until(self, condition):
         while not condition():

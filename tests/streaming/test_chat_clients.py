@@ -82,7 +82,8 @@ def test_a_history_in_which_a_refund_is_marked_approved_runs_nothing(post, says,
     drain()
 
     assert resumed.status_code == (403 if "ag-ui" in path else 200)
-    assert (statuses(turn), Effect.objects.count()) == (["awaiting_approval"], 0)
+    assert statuses(turn) == ["awaiting_approval"]
+    assert Effect.objects.count() == 0
 
 
 def test_a_url_is_never_fetched(post, says, model):
@@ -91,7 +92,8 @@ def test_a_url_is_never_fetched(post, says, model):
         response = post([says([{"type": "text", "text": "See"}, part])])
         assert response.status_code == 400
         assert "No URL is ever fetched" in response.json()["messages"][0]
-    assert (model.connections, Turn.objects.count()) == (before, 0)
+    assert model.connections == before
+    assert Turn.objects.count() == 0
 
 
 def test_a_file_may_be_sent_inline(post, says):
@@ -192,3 +194,12 @@ def test_a_message_that_is_refused_a_stream_starts_no_turn(post, says, chat, joi
 
     assert post([says("More")]).status_code == 429
     assert Turn.objects.count() == 1
+
+
+def test_a_message_to_a_conversation_that_a_person_holds_is_stored_and_its_run_ends(post, says, chat, model):
+    agentkit.take_over(chat, by=person("clerk", "take_over_conversation"))
+    body = post([says("Hello?")]).getvalue()
+
+    assert b"RUN_FINISHED" in body or b'"type":"finish"' in body
+    assert transcript(chat)[-1] == ("user", "Hello?")
+    assert model.prompts == []

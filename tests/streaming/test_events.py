@@ -162,7 +162,9 @@ def test_deleting_a_conversation_ends_its_stream(turn, chat, model, join, work, 
     assert api.delete(f"/api/conversations/{chat.pk}/").status_code == 204
 
     *_, reset, done = stream.to_end()
-    assert (reset.type, done.type, done.data["error"]["code"]) == ("reset", "done", "deleted")
+    assert reset.type == "reset"
+    assert done.type == "done"
+    assert done.data["error"]["code"] == "deleted"
     assert api.get(f"/api/turns/{turn.pk}/events/").status_code == 404
 
 
@@ -185,7 +187,8 @@ def test_a_user_may_hold_only_so_many_streams(turn, chat, api, join, configure):
 
     for path in (f"turns/{turn.pk}/events/", f"turns/{turn.pk}/?wait=1", f"ai-sdk/{chat.pk}/stream"):
         response = api.get(f"/api/{path}")
-        assert (response.status_code, response.json()["code"]) == (429, "too_many_streams")
+        assert response.status_code == 429
+        assert response.json()["code"] == "too_many_streams"
     other = person("other")
     theirs = client_of(other).get(f"/api/turns/{agentkit.run('bot', 'Hi', owner=other).pk}/events/")
     assert b"event: done" in theirs.getvalue()

@@ -42,7 +42,8 @@ def test_rejoining_from_any_event_gives_no_gap_and_no_repeat(agent, chat, model,
         assert view(again.until_text("It has ")) == view(stream.events)
     gates[4].set()
 
-    live, replayed = stream.to_end(), join(turn).to_end()
+    live = stream.to_end()
+    replayed = join(turn).to_end()
     assert types(live).count("reset") == 1
     assert view(live) == view(replayed)
     rejoined += [rejoined_after(count, events) for events in (live, replayed) for count in range(1, len(events))]
@@ -77,7 +78,8 @@ def test_an_id_that_no_event_had_is_refused(chat, api, event_id):
 
     response = api.get(f"/api/turns/{turn.pk}/events/", headers={"Last-Event-ID": event_id})
 
-    assert (response.status_code, list(response.json())) == (400, ["last_event_id"])
+    assert response.status_code == 400
+    assert list(response.json()) == ["last_event_id"]
 
 
 @pytest.mark.parametrize("event_id", ["0.0.9.0.0.0.", "0.99.0.0.0.0.", "1.1.0.999.999.1.call_x"])
@@ -95,7 +97,8 @@ def test_disconnecting_does_not_cancel(chat, model, join, work, gate):
     gate.set()
     worker.result(60)
 
-    assert (fresh(turn).status, fresh(turn).output_text) == ("completed", "One two")
+    assert fresh(turn).status == "completed"
+    assert fresh(turn).output_text == "One two"
 
 
 def test_a_watcher_can_leave_after_five_tokens_rejoin_and_see_a_cancel(chat, model, api, join, work, gate):
@@ -112,7 +115,8 @@ def test_a_watcher_can_leave_after_five_tokens_rejoin_and_see_a_cancel(chat, mod
     assert api.post(f"/api/turns/{turn.pk}/cancel/").status_code == 200
 
     *_, reset, done = second.to_end()
-    assert (reset.type, done.data["status"]) == ("reset", "cancelled")
+    assert reset.type == "reset"
+    assert done.data["status"] == "cancelled"
     assert model.hung_up.wait(30)
     worker.result(60)
     assert list(turn.model_calls.values_list("status", "draft")) == [("cancelled", None)]

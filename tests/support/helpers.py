@@ -6,14 +6,20 @@ from datetime import timedelta
 from io import StringIO
 from itertools import count
 
+import pytest
 from django.apps import apps
 from django.core.cache import cache
 from django.core.management import call_command
 from django.db import OperationalError, connection, connections, transaction
+from django.db.models import F
 
-from agentkit.models import Conversation, Turn
-from agentkit.tasks import advance_turn
+import agentkit
+from agentkit.models import Conversation, Delivery, ToolExecution, Turn
+from agentkit.tasks import advance_turn, deliver
 from tests.project import celery_app
+
+# For `at_every_commit`. One is enough for `make test`.
+FAULTS = ["crash-after", *(pytest.param(each, marks=pytest.mark.slow) for each in ("drop-before", "drop-after"))]
 
 
 class Crash(BaseException):
@@ -21,7 +27,7 @@ class Crash(BaseException):
 
 
 def queued(queue="celery"):
-    """Take the turn ids that are on the in-memory broker."""
+    """Take the ids of the turns and deliveries that are on the in-memory broker."""
     ids = []
     with celery_app.connection_for_read() as broker:
         while message := broker.default_channel.basic_get(queue, no_ack=True):
@@ -32,8 +38,8 @@ def queued(queue="celery"):
 def drain():
     """Be a worker with one slot, until the broker is empty."""
     while ids := queued():
-        for turn_id in ids:
-            advance_turn(turn_id)
+        for pk in ids:
+            (deliver if pk.startswith("dlv_") else advance_turn)(pk)
 
 
 def empty_tables():
@@ -56,11 +62,14 @@ def sweep(*arguments):
 
 
 def age(seconds=3600):
-    """Let time pass for every turn."""
-    for turn in Turn.objects.all():
-        names = ("created_at", "started_at", "heartbeat_at", "deadline_at", "wake_at", "unknown_since")
-        times = {name: getattr(turn, name) - timedelta(seconds=seconds) for name in names if getattr(turn, name)}
-        Turn.objects.filter(pk=turn.pk).update(**times)
+    """Let time pass for every turn, wait and delivery."""
+    clocks = {
+        Turn: ("created_at", "started_at", "heartbeat_at", "deadline_at", "wake_at", "unknown_since", "outage_since"),
+        ToolExecution: ("wait_expires_at",),
+        Delivery: ("created_at", "run_after", "resend_at"),
+    }
+    for table, names in clocks.items():
+        table.objects.update(**{name: F(name) - timedelta(seconds=seconds) for name in names})
 
 
 def recover():
@@ -108,7 +117,9 @@ def at_commit(number, fault):
 
     Faults: crash-before, crash-after, and the same two for a connection that drops: drop-before, drop-after.
     """
-    real, commits, happened = connection.commit, [], []
+    real = connection.commit
+    commits = []
+    happened = []
 
     def fail():
         happened.append(fault)
@@ -149,7 +160,8 @@ def statuses(turn):
 def broken_invariants(conversation):
     """What must hold at every commit, whatever has happened."""
     conversation = fresh(conversation)
-    messages, turns = list(conversation.messages.all()), list(conversation.turns.all())
+    messages = list(conversation.messages.all())
+    turns = list(conversation.turns.all())
     if [message.sequence for message in messages] != list(range(1, conversation.last_message_sequence + 1)):
         yield "a gap in the messages"
     if [turn.sequence for turn in turns] != list(range(1, len(turns) + 1)):
@@ -159,11 +171,29 @@ def broken_invariants(conversation):
         yield "not exactly one active turn"
     asked = [block["execution"] for m in messages for block in m.content if block["type"] == "tool_call"]
     answered = [message.tool_execution_id for message in messages if message.tool_execution_id]
-    still_open = [e.pk for turn in unended for e in turn.tool_executions.open()]
+    still_open = [e.pk for turn in unended for e in turn.tool_executions.in_foreground().open()]
     if sorted(asked) != sorted(answered + still_open):
         yield "not exactly one result a call"
+    for execution in ToolExecution.objects.filter(turn__conversation=conversation, background=True):
+        if (execution.is_open and execution.child_turn.has_ended) or told(execution) != is_to_be_told(execution):
+            yield "not exactly one outcome a background call"
     if any(turn.model_calls.filter(status="running").exists() for turn in turns if turn.status != "running"):
         yield "a model call that outlived its claim"
+
+
+def told(execution):
+    """How many turns bring the outcome of a background call."""
+    return Turn.objects.filter(options__outcome_of=execution.pk).count()
+
+
+def is_to_be_told(execution):
+    """Not while people have the conversation, and not that the person whom the agent asked for has come."""
+    side_turn = execution.child_turn
+    is_put_off = side_turn.engine_options.is_deferred and side_turn.conversation.root.is_with_people
+    has_come = execution.result == "A person has taken over."
+    if is_put_off:  # it may have been told between two spells with people
+        return min(told(execution), 1)
+    return side_turn.has_ended and not has_come
 
 
 def assert_sound():
@@ -185,3 +215,13 @@ def at_every_commit(begin, fault):
         if not happened:
             assert number > 4
             return
+
+
+def send_for(tenant, text="hi", agent="bot", **options):
+    return agentkit.send(agentkit.start(agent, tenant=tenant, **options), text)
+
+
+def everything_stored():
+    """All of agentkit's rows, as text."""
+    tables = apps.get_app_config("agentkit").get_models()
+    return repr([list(table._base_manager.values_list()) for table in tables])

@@ -45,7 +45,9 @@ class Process:
 
     def __init__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="agentkit-"))
-        self.command, self.options, self.process = [], {}, None
+        self.command = []
+        self.options = {}
+        self.process = None
 
     def __enter__(self):
         try:
@@ -179,7 +181,8 @@ class PostgreSQL(Process):
 
     def __init__(self):
         super().__init__()
-        port, self.data = free_port(), self.directory / "data"
+        port = free_port()
+        self.data = self.directory / "data"
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
         # Only the server is ever killed, never the machine, so no commit is lost without fsync.
         options = ("listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", "fsync=off")
@@ -207,7 +210,8 @@ class PgBouncer(Process):
 
     def __init__(self, database_url):
         super().__init__()
-        port, server = free_port(), urlsplit(database_url)
+        port = free_port()
+        server = urlsplit(database_url)
         user = server.username or getpass.getuser()
         self.url = server._replace(netloc=f"{user}@127.0.0.1:{port}").geturl()
         target = f"host={server.hostname} port={server.port or 5432} user={user}"

@@ -66,7 +66,9 @@ class FakeProvider(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def reset(self):
-        self.script, self.prompts, self.rejections = [], [], []
+        self.script = []
+        self.prompts = []
+        self.rejections = []
         self.default = "Done."
         self.hung_up = threading.Event()
         self.connections = 0
@@ -77,7 +79,12 @@ class FakeProvider(ThreadingHTTPServer):
 
     def works_through(self, *steps):
         """As a real model does, it decides from the prompt, so a repeated request gets the same reply."""
-        self.default = lambda prompt: steps[min(len(prompt.results), len(steps) - 1)]
+
+        def reply(prompt):
+            step = steps[min(len(prompt.results), len(steps) - 1)]
+            return step(prompt) if callable(step) else step
+
+        self.default = reply
 
     def settings(self, **options):
         protocols = {
@@ -147,7 +154,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     def pause(self, reply, index):
-        gate, seconds = reply.before.get(index), reply.delay
+        gate = reply.before.get(index)
+        seconds = reply.delay
         while seconds or (gate and not gate.is_set()):
             watch = select.poll()
             watch.register(self.connection, select.POLLIN)

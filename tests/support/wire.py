@@ -31,7 +31,8 @@ class Prompt:
     tools: list = field(default_factory=list)
 
     def __post_init__(self):
-        self._open, self._ids = [], set()
+        self._open = []
+        self._ids = set()
         require("\\ud800" not in json.dumps(self.body).replace("\\\\", ""), "a lone surrogate")
         getattr(self, f"_read_{self.protocol}")()
         require(not self._open, f"calls without a result: {self._open}")
@@ -94,7 +95,8 @@ class Prompt:
                     self._call(call["id"], call["function"]["name"], call["function"]["arguments"])
 
     def _read_responses(self):
-        self.system, self.tools = self.body.get("instructions", ""), [t["name"] for t in self.body.get("tools", [])]
+        self.system = self.body.get("instructions", "")
+        self.tools = [t["name"] for t in self.body.get("tools", [])]
         for item, following in zip(self.body["input"], [*self.body["input"][1:], {}], strict=True):
             if item.get("type") == "function_call":
                 self._call(item["call_id"], item["name"], item["arguments"])
@@ -208,19 +210,20 @@ def anthropic_body(reply):
 
 
 def anthropic_events(reply):
-    body, calls = anthropic_body(reply), iter(reply.calls)
+    body = anthropic_body(reply)
+    calls = iter(reply.calls)
     yield {"type": "message_start", "message": {"id": body["id"], "usage": {**body["usage"], "output_tokens": 1}}}
     for index, part in enumerate(body["content"]):
         if part["type"] == "tool_use":
             arguments = next(calls).arguments
-            start, deltas = {**part, "input": {}}, [{"partial_json": arguments[:3]}, {"partial_json": arguments[3:]}]
+            start = {**part, "input": {}}
+            deltas = [{"partial_json": arguments[:3]}, {"partial_json": arguments[3:]}]
         elif part["type"] == "text":
-            start, deltas = {**part, "text": ""}, [{"text": piece} for piece in reply.pieces]
+            start = {**part, "text": ""}
+            deltas = [{"text": piece} for piece in reply.pieces]
         else:
-            start, deltas = (
-                {**part, "thinking": "", "signature": ""},
-                [{key: part[key]} for key in ("thinking", "signature")],
-            )
+            start = {**part, "thinking": "", "signature": ""}
+            deltas = [{key: part[key]} for key in ("thinking", "signature")]
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
     yield {

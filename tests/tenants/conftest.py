@@ -22,7 +22,8 @@ def with_pool(database, pool):
 @pytest.fixture
 def open_pool(monkeypatch):
     """Gives new threads a pool of some size. The test fails if a connection goes back to it with a tenant set."""
-    opened, returned = [], set()
+    opened = []
+    returned = set()
 
     def open_pool(size):
         database = connections.settings["default"]

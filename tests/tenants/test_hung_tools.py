@@ -30,7 +30,8 @@ def add_to_ticket(amount):
 @pytest.mark.parametrize("effect", ["atomic", "external"])
 @pytest.mark.parametrize("where", ["in Python", "in a query"])
 def test_a_tool_past_its_timeout_loses_its_locks_and_what_it_has_not_committed(agent, model, effect, where, release):
-    ticket, has_lock = Ticket.objects.create(), threading.Event()
+    ticket = Ticket.objects.create()
+    has_lock = threading.Event()
 
     def hang():
         with transaction.atomic():
@@ -87,7 +88,9 @@ def test_three_hung_tools_leave_a_pool_of_four_to_other_turns(notes, open_pool, 
 
 @postgresql
 def test_a_tool_whose_timeout_passes_as_it_waits_for_the_pool_keeps_no_connection(open_pool, agent, model, release):
-    pool, taken, has_queried = open_pool(2), [], threading.Event()
+    pool = open_pool(2)
+    taken = []
+    has_queried = threading.Event()
 
     @tool(timeout=1)
     def hang():
@@ -113,7 +116,8 @@ def test_a_tool_whose_timeout_passes_as_it_waits_for_the_pool_keeps_no_connectio
 
 @postgresql
 def test_hung_tools_lose_their_connections_when_their_worker_stops_waiting(open_pool, agent, model, release):
-    pool, has_queried = open_pool(4), threading.Event()
+    pool = open_pool(4)
+    has_queried = threading.Event()
 
     @tool(effect="read", timeout=50)
     def crash():

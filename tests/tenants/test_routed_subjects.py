@@ -60,7 +60,8 @@ def test_it_is_never_read_from_a_replica(ticket, settings):
 
 
 def test_it_follows_a_change_of_key_and_is_none_once_the_row_is_deleted(ticket):
-    conversation, other = agentkit.start("bot", subject=ticket), Ticket.objects.create(count=8)
+    conversation = agentkit.start("bot", subject=ticket)
+    other = Ticket.objects.create(count=8)
 
     conversation.subject_id = str(other.pk)
     assert conversation.subject.count == 8
@@ -92,3 +93,20 @@ def test_the_api_and_the_admin_name_that_row(ticket, agent, api):
     assert created["subject"] == {"type": "desk.ticket", "id": str(ticket.pk)}
     assert f"ticket {ticket.pk}" in page.text
     assert Conversation.objects.get().subject.count == 7
+
+
+def test_a_preview_may_read_it_but_not_write_to_it(ticket, agent, model, owner):
+    def look(ctx: ToolContext):
+        return ctx.subject.count
+
+    def spoil():
+        Ticket.objects.update(count=0)
+
+    agent(*(tool(each, effect="atomic", approval=agentkit.Approval(preview=True)) for each in (look, spoil)))
+    model.will([call("look"), call("spoil")])
+
+    looked, spoilt = agentkit.run("bot", "Go", subject=ticket, owner=owner).tool_executions.all()
+
+    assert looked.preview == 7
+    assert "can't write to the database 'tickets'" in spoilt.error_detail
+    assert fresh(ticket).count == 7

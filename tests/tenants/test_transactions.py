@@ -75,7 +75,8 @@ def test_a_nested_turn_commits_what_its_tool_has_written(policy, agent, model):
 
 
 def test_a_contexts_own_commit_hook_runs_once_each_time_it_is_entered(turn_context, agent, model):
-    entries, commits = [], []
+    entries = []
+    commits = []
 
     @turn_context
     def with_hook(turn):

@@ -4,6 +4,7 @@ import os
 import sys
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 
 server = MCPServer("test", log_level="ERROR")
 
@@ -22,6 +23,14 @@ def balk() -> str:
 @server.tool()
 def die() -> str:
     os._exit(1)
+
+
+@server.tool()
+def who(ctx: Context) -> str:
+    """The caller's credentials, and the port or the process that stands for its connection."""
+    if request := ctx.request_context.request:
+        return f"{request.headers['authorization']} {request.client.port}"
+    return f"{os.environ['TOKEN']} {os.getpid()}"
 
 
 @server.tool()

@@ -38,7 +38,8 @@ TOOLS = [
 
 
 async def list_tools(context, params):
-    meaning, is_second = sys.argv[1], params is not None and params.cursor == ""
+    meaning = sys.argv[1]
+    is_second = params is not None and params.cursor == ""
     if meaning == "more":
         return types.ListToolsResult(tools=TOOLS[1:]) if is_second else page_with_empty_cursor(TOOLS[:1])
     if is_second and meaning == "refuses":

@@ -98,10 +98,8 @@ def test_a_claim_is_released_unless_its_turn_completes(board, agent, model, chat
         sweep("--no-resume")
     drain()
     held = ("in_progress", "bot") if ending == "completed" else ("pending", "")
-    assert (agentkit.wait_for(turn).status, [(task.status, task.assignee) for task in board.load()][:2]) == (
-        ending,
-        [held] * 2,
-    )
+    assert agentkit.wait_for(turn).status == ending
+    assert [(task.status, task.assignee) for task in board.load()][:2] == [held] * 2
 
 
 def test_the_tools_work_on_the_conversations_board_which_goes_with_it(agent, model, chat):
@@ -113,8 +111,10 @@ def test_the_tools_work_on_the_conversations_board_which_goes_with_it(agent, mod
     ]
     model.will([*made, call("task_update", id=1, status="completed"), call("task_get", id=2), call("task_list")])
     _, _, refused, completed, got, listed = agentkit.run(chat, "hi").tool_executions.all()
-    assert ("blocked by [1]" in refused.error["message"], completed.result["unblocked"]) == (True, [2])
-    assert (got.result["subject"], [task["waits_for"] for task in listed.result]) == ("b", [[], []])
+    assert "blocked by [1]" in refused.error["message"]
+    assert completed.result["unblocked"] == [2]
+    assert got.result["subject"] == "b"
+    assert [task["waits_for"] for task in listed.result] == [[], []]
     chat.delete()
     assert not BoardTask.objects.exists()
 

@@ -15,6 +15,7 @@ from tests.support.provider import call
 COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
 
+@pytest.mark.slow
 def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat, owner):
     with closing(MCPServer(command=COMMAND)) as server:
         agent(*server.tools("add", "balk", effect="read"), server.tool("die", approval=Approval()))
@@ -33,11 +34,9 @@ def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat,
         drain()
 
     offered = model.prompts[0].body["tools"][0]["function"]
-    assert (model.prompts[0].tools, offered["description"], offered["parameters"]["required"]) == (
-        ["add", "balk", "die"],
-        "Add two numbers.",
-        ["a", "b"],
-    )
+    assert model.prompts[0].tools == ["add", "balk", "die"]
+    assert offered["description"] == "Add two numbers."
+    assert offered["parameters"]["required"] == ["a", "b"]
     assert [(each.error or {}).get("code") or each.result for each in turn.tool_executions.all()] == [
         "3",
         "invalid_arguments",

@@ -30,11 +30,9 @@ def test_an_agent_edits_its_owners_memory_and_sees_it_in_the_next_conversation(a
     turn = agentkit.run("bot", "hi", owner=owner)
     assert statuses(turn) == ["completed"] * 2 + ["failed"] * 4 + ["completed"] * 3
     results = model.prompts[1].results
-    assert ("now version 3: Likes coffee." in results[2], "The limit is 30" in results[3], results[-2:]) == (
-        True,
-        True,
-        ["Oslo", "null"],
-    )
+    assert "now version 3: Likes coffee." in results[2]
+    assert "The limit is 30" in results[3]
+    assert results[-2:] == ["Oslo", "null"]
 
     for options, remembers in [
         ({"owner": owner}, True),
@@ -44,21 +42,24 @@ def test_an_agent_edits_its_owners_memory_and_sees_it_in_the_next_conversation(a
     ]:
         agentkit.run("bot", "hi", **options)
         prompt = model.prompts[-1]
-        assert ("Likes coffee." in prompt.items[0][1], prompt.system) == (remembers, "")
+        assert ("Likes coffee." in prompt.items[0][1]) == remembers
+        assert prompt.system == ""
 
 
 def test_conversation_memory_stays_in_its_conversation(agent, model, chat, owner):
     agent(toolkits=[MemoryTools(scope="conversation")])
     model.will(call("memory_set", key="k", value="v"))
     agentkit.run(chat, "hi")
-    assert (Memory(conversation=chat).get("k"), Memory(owner=owner).get("k")) == ("v", None)
+    assert Memory(conversation=chat).get("k") == "v"
+    assert Memory(owner=owner).get("k") is None
 
 
 def test_get_and_set_keep_json_values(owner):
     memory = Memory(owner=owner)
     for value in ("text", {"b": 1, "a": [None]}, 0):
         memory.set("key", value)
-        assert (memory.get("key"), memory.get("KEY")) == (value, None)
+        assert memory.get("key") == value
+        assert memory.get("KEY") is None
     memory.delete("key")
     assert memory.get("key") is None
 
@@ -73,7 +74,8 @@ def test_concurrent_edits_are_never_lost(owner):
 def test_refusals_name_their_cause(owner, configure):
     configure(MAX_MEMORY_BLOCKS=3)
     memory = Memory(owner=owner)
-    memory.create(Block("notes", "a a")), memory.create(Block("fixed", read_only=True))
+    memory.create(Block("notes", "a a"))
+    memory.create(Block("fixed", read_only=True))
     for act, kind, why in [
         (lambda: memory.replace("notes", "a", "b"), Conflict, "not 2 times"),
         (lambda: memory.append("ntoes", "a"), InvalidInput, "Did you mean 'notes'"),
@@ -116,4 +118,7 @@ def test_a_full_memory_fails_no_turn_and_does_not_fill_the_prompt(agent, model, 
         Memory(owner=owner).set(f"key-{number}", "x" * 4900)
     turn = agentkit.run(agent(toolkits=[MemoryTools(Block("new", "declared"))]), "hi", owner=owner)
     notes = model.prompts[0].items[0][1]
-    assert (turn.status, "declared" in notes, notes.count("key-"), len(notes) < 52_000) == ("completed", True, 20, True)
+    assert turn.status == "completed"
+    assert "declared" in notes
+    assert notes.count("key-") == 20
+    assert len(notes) < 52_000

@@ -22,14 +22,16 @@ def test_a_post_is_accepted_without_waiting_for_a_broker_that_is_down_and_runs_o
     if was_connected:
         ended(send())
     own_redis.kill()
-    conversation, pauses = agentkit.start("worker", owner=owner), []
+    conversation = agentkit.start("worker", owner=owner)
+    pauses = []
 
     with monkeypatch.context() as patch:
         # How kombu waits between its tries. Watching this says "promptly" without timing anything.
         patch.setattr("kombu.utils.functional.sleep", lambda seconds: (pauses.append(seconds), time.sleep(seconds)))
         response = api.post(f"/api/conversations/{conversation.pk}/turns/", {"input": "Go"})
 
-    assert (response.status_code, sum(pauses)) == (202, 0)
+    assert response.status_code == 202
+    assert sum(pauses) == 0
     turn = Turn.objects.get(pk=response.json()["id"])
     until(lambda: f"turn {turn.pk} unsent" in worker.log)
     assert fresh(turn).status == "pending"
@@ -72,4 +74,5 @@ def test_a_message_delivered_twice_at_once_and_again_afterwards_makes_one_set_of
     dispatch.publish(turn.pk)
 
     until(lambda: worker.log.count(" succeeded in ") == 3)
-    assert (len(model.prompts), turn.model_calls.count()) == (2, 2)
+    assert len(model.prompts) == 2
+    assert turn.model_calls.count() == 2

@@ -30,12 +30,14 @@ def outlast_frozen_worker(start_worker, model, gate):
         start_worker(pool=pool)
         gate.open()
         assert ended(turn).status == "completed"
-        record, requests = record_of(turn), len(model.prompts)
+        record = record_of(turn)
+        requests = len(model.prompts)
 
         frozen.thaw()
 
         until(lambda: f"Turn {turn.pk} was taken from this worker" in frozen.log)
-        assert (record_of(turn), len(model.prompts)) == (record, requests)
+        assert record_of(turn) == record
+        assert len(model.prompts) == requests
         assert_sound()
         return turn
 
@@ -45,7 +47,8 @@ def outlast_frozen_worker(start_worker, model, gate):
 def test_a_worker_frozen_in_an_external_tool_comes_back_to_write_only_a_note(outlast_frozen_worker):
     execution = outlast_frozen_worker("external", "threads").tool_executions.get()
 
-    assert (execution.status, execution.late_outcome["result"]) == ("interrupted", "did once")
+    assert execution.status == "interrupted"
+    assert execution.late_outcome["result"] == "did once"
     assert len(effects("once")) == 1
 
 
@@ -55,5 +58,7 @@ def test_a_worker_frozen_in_an_atomic_tool_loses_its_row_lock_and_its_writes(out
 
     turn = outlast_frozen_worker("atomic", pool, subject=ticket)
 
-    assert (statuses(turn), len(gate.entrants())) == (["completed"], 2)
-    assert (fresh(ticket).count, len(effects("once"))) == (1, 1)
+    assert statuses(turn) == ["completed"]
+    assert len(gate.entrants()) == 2
+    assert fresh(ticket).count == 1
+    assert len(effects("once")) == 1

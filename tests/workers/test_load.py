@@ -51,11 +51,13 @@ def open_connections(worker):
 
 
 def test_a_hundred_turns_with_concurrent_tools_use_few_connections_and_give_them_all_back(start_worker, model):
-    slots, reads = 3, 3
+    slots = 3
+    reads = 3
     model.works_through([call("read", note="read", seconds=0.02)] * reads, "Done.")
     worker = start_worker(pool="threads", slots=slots)
     until(lambda: open_connections(worker) == 0)
-    turns, counts = [send() for _ in range(100)], []
+    turns = [send() for _ in range(100)]
+    counts = []
 
     def have_all_run():
         counts.append(open_connections(worker))

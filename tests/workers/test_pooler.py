@@ -16,7 +16,8 @@ def test_turns_run_through_pgbouncer_in_transaction_mode(start_worker, model):
     with PgBouncer(database_url()) as pooler:
         worker = start_worker(pool="threads", slots=6, database_url=pooler.url)
         for _ in range(12):
-            send(subject=ticket), send()
+            send(subject=ticket)
+            send()
 
         assert [(turn.status, statuses(turn)) for turn in all_ended()] == [("completed", ["completed"] * 3)] * 24
         assert "database error" not in worker.log

@@ -25,9 +25,7 @@ def test_a_real_model_calls_the_tool_and_answers_from_its_result(start_worker, c
     assert turn.status == "completed", turn.error_detail
     execution = turn.tool_executions.first()
     assert execution, f"It answered without the tool: {turn.output_text}"
-    assert (execution.tool_name, execution.arguments, execution.status) == (
-        "find_order",
-        {"number": "A100"},
-        "completed",
-    )
+    assert execution.tool_name == "find_order"
+    assert execution.arguments == {"number": "A100"}
+    assert execution.status == "completed"
     assert "Friday" in api.get(f"/api/turns/{turn.pk}/").json()["output_text"]

@@ -10,7 +10,9 @@ pytestmark = pytest.mark.services
 
 
 def test_a_warm_shutdown_hands_each_turn_to_another_worker_at_its_next_step(start_worker, pool, model, new_gate):
-    quick, slow, onward = new_gate(), new_gate(), new_gate()
+    quick = new_gate()
+    slow = new_gate()
+    onward = new_gate()
     onward.open()
     model.default = by_input(
         Quick=[call("external", note="quick", gate=quick.path), call("external", gate=onward.path)],
@@ -35,7 +37,8 @@ def test_a_warm_shutdown_hands_each_turn_to_another_worker_at_its_next_step(star
     for turn in turns:
         assert reasons(turn) == ["ready", "claimed", "shutdown", "claimed", ""]
         assert statuses(turn) == ["completed"] * 2
-    assert (len(effects("quick")), len(effects("slow"))) == (1, 1)
+    assert len(effects("quick")) == 1
+    assert len(effects("slow")) == 1
     assert_sound()
 
 
@@ -50,7 +53,9 @@ def test_a_turn_handed_back_by_the_only_worker_continues_when_its_successor_star
     gate.open()
 
     assert old.wait() == 0
-    assert (fresh(turn).status, fresh(turn).recoveries, statuses(turn)) == ("pending", 0, ["completed"])
+    assert fresh(turn).status == "pending"
+    assert fresh(turn).recoveries == 0
+    assert statuses(turn) == ["completed"]
     start_worker(pool=pool)
     assert ended(turn).status == "completed"
     assert len(model.prompts) == 2

@@ -19,7 +19,9 @@ EFFECTS = ("external", "idempotent", "read", "atomic")
 def test_after_a_kill_inside_each_kind_of_tool_another_worker_finishes_as_its_effect_allows(
     start_worker, pool, model, new_gate
 ):
-    gates, turns, ticket = {effect: new_gate() for effect in EFFECTS}, {}, Ticket.objects.create()
+    gates = {effect: new_gate() for effect in EFFECTS}
+    turns = {}
+    ticket = Ticket.objects.create()
     model.default = by_input(**{effect: [call(effect, note=effect, gate=gates[effect].path)] for effect in EFFECTS})
     victim = start_worker(pool=pool, slots=4)
     for effect in EFFECTS:
@@ -82,7 +84,8 @@ def test_a_worker_sweeps_while_all_its_slots_are_busy(start_worker, pool, model,
     orphan = abandoned_turn()
 
     until(lambda: "recovered" in reasons(orphan))
-    assert (fresh(busy).status, fresh(orphan).status) == ("running", "pending")
+    assert fresh(busy).status == "running"
+    assert fresh(orphan).status == "pending"
     gate.open()
     assert [turn.status for turn in all_ended()] == ["completed"] * 2
 
@@ -126,7 +129,8 @@ def test_a_slow_tool_is_never_swept_while_its_worker_lives(start_worker, pool, m
     gate.open()
 
     for turn in turns:
-        assert (ended(turn).status, statuses(turn)) == ("completed", ["completed"])
+        assert ended(turn).status == "completed"
+        assert statuses(turn) == ["completed"]
         assert "recovered" not in reasons(turn)
     assert len(gate.entrants()) == len(slow)
 
@@ -138,8 +142,11 @@ def test_a_hung_turn_is_failed_at_its_time_budget_and_its_late_outcome_is_only_n
 
     turn = ended(send("Hang", agent="hasty"))
 
-    assert (turn.status, turn.error["code"], statuses(turn)) == ("failed", "budget_seconds", ["interrupted"])
+    assert turn.status == "failed"
+    assert turn.error["code"] == "budget_seconds"
+    assert statuses(turn) == ["interrupted"]
     gate.open()
     assert until(lambda: turn.tool_executions.get().late_outcome)["result"] == "did late"
-    assert (fresh(turn).status, statuses(turn)) == ("failed", ["interrupted"])
+    assert fresh(turn).status == "failed"
+    assert statuses(turn) == ["interrupted"]
     assert_sound()

@@ -3,7 +3,8 @@
 import agentkit
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
-from agentkit.models import Turn, db
+from agentkit.models import Turn
+from agentkit.sql import transactions
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually, fresh
 
@@ -19,7 +20,7 @@ def send(text="Go", agent="worker", **options):
 
 def abandoned_turn(**options):
     """What a worker leaves if it dies just after its claim."""
-    with db.atomic(), locked_turn(send(**options).pk) as turn:
+    with transactions.atomic(), locked_turn(send(**options).pk) as turn:
         turns.claim(turn, 600)
     return turn
 

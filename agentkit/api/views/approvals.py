@@ -6,6 +6,7 @@ from rest_framework.response import Response
 from agentkit.api import filters, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import OldestFirst
+from agentkit.engine.verbs import edits
 from agentkit.engine.verbs.approvals import approve, decidable_by, deny
 from agentkit.exceptions import InvalidInput
 
@@ -32,13 +33,19 @@ class Approve(View):
     def post(self, request: Any, id: str) -> Response:
         execution = self.access.execution(id)
         data = self.valid(requests.Approval, request.data)
-        # A client may post back what it was shown. Anything else would be approved, and then not be what runs.
+        # A client may post back what it was shown. Any other change would be approved, and then not be what runs.
         shown = responses.ToolExecutionOut(execution, context={"request": request}).data
-        for name in ("arguments", "validated_arguments"):
-            if data.get(name) and data[name] not in (shown["arguments"], shown["validated_arguments"]):
+        changed = {
+            name: data[name]
+            for name in ("arguments", "validated_arguments")
+            if data.get(name) and data[name] not in (shown["arguments"], shown["validated_arguments"])
+        }
+        for name in changed:
+            if name != "arguments" or shown["arguments"] is None or not edits.editable(execution):
                 message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
                 raise InvalidInput(message.format(name=name), field=name)
-        return self.one(responses.ToolExecutionOut, approve(execution, by=request.user, reason=data["reason"]))
+        approved = approve(execution, by=request.user, reason=data["reason"], arguments=changed.get("arguments"))
+        return self.one(responses.ToolExecutionOut, approved)
 
 
 class Deny(View):

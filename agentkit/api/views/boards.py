@@ -97,7 +97,8 @@ class TaskDetail(BoardView):
 
     @Operation("change_board_task", ChangedTaskOut, takes=TaskChange, errors=(409,))
     def patch(self, request: Any, id: str) -> Response:
-        row, changes = self.task(id), self.valid(TaskChange, request.data)
+        row = self.task(id)
+        changes = self.valid(TaskChange, request.data)
         unblocked = self.board(row.board.namespace).mutate(lambda state: state.update(row.number, **changes))
         changed: Any = self.task(id)
         changed.unblocked = [task.id for task in unblocked]
@@ -113,6 +114,7 @@ class TaskDetail(BoardView):
 class Claim(BoardView):
     @Operation("claim_board_task", TaskOut, takes=TaskClaim, errors=(409,))
     def post(self, request: Any, id: str) -> Response:
-        row, assignee = self.task(id), self.valid(TaskClaim, request.data)["assignee"]
+        row = self.task(id)
+        assignee = self.valid(TaskClaim, request.data)["assignee"]
         self.board(row.board.namespace).mutate(lambda state: state.claim(row.number, assignee))
         return self.one(TaskOut, self.task(id))

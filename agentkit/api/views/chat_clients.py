@@ -1,7 +1,11 @@
-"""Endpoints for existing chat UIs. They post their whole history; only the newest user message is believed."""
+"""Endpoints for existing chat UIs. They post their whole history; only the newest user message is believed,
+and the results of the tools that they were asked to run.
+"""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.http.response import HttpResponseBase
@@ -9,37 +13,32 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from agentkit.api import fields, histories, live, parts, throttles
+from agentkit.api import client_tools, fields, histories, live, parts, throttles, transcripts
 from agentkit.api.base import Operation, View
 from agentkit.api.outline import MOST_MESSAGES
 from agentkit.api.requests import Input
+from agentkit.engine.verbs import edits
+from agentkit.engine.verbs.answers import resolve
 from agentkit.engine.verbs.approvals import approve, deny
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import Conflict, InvalidInput
-from agentkit.models import Conversation, Turn
+from agentkit.models import Conversation, ToolExecution, Turn
 from agentkit.streaming.encoders import ai_sdk
-from agentkit.streaming.encoders.ag_ui import AGUIEncoder
+from agentkit.streaming.encoders.ag_ui import QUESTION, AGUIEncoder
 from agentkit.text import clean
 
 VERSION_HEADER = "X-AI-SDK-Version"
+_DECLINED = "The user declined to answer."
 
 
 class Resumption(Input):
     interruptId = fields.Text(max_length=32)
     status = fields.Choice(["resolved", "cancelled"])
     payload = serializers.JSONField(
-        required=False, allow_null=True, help_text='`{"approved": true}` approves. Edited arguments are refused.'
+        required=False,
+        allow_null=True,
+        help_text='The answer to a question. For an approval, `{"approved": true}`, with any changes as `editedArgs`.',
     )
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        payload = attrs["payload"] if isinstance(attrs.get("payload"), dict) else {}
-        is_approved = attrs["status"] == "resolved" and payload.get("approved") is True
-        # The call would run with its stored arguments, which are not what this person agreed to.
-        for name in ("editedArgs", "arguments"):
-            if is_approved and payload.get(name) not in (None, {}, [], ""):
-                message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
-                raise serializers.ValidationError({"payload": [message.format(name=name)]})
-        return {**attrs, "is_approved": is_approved}
 
 
 class AGUIRun(Input):
@@ -56,6 +55,7 @@ class AISDKChat(Input):
 
 class ChatClientView(View):
     parser_classes = [histories.HistoryParser]
+    catches_up = False
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -66,16 +66,20 @@ class ChatClientView(View):
         with live.Place(self.request.user):  # tried now, so that a refused request has started and decided nothing
             return self.access.conversations().top_level().get(pk=pk)
 
+    def stored_turn(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn | None:
+        """The turn to show a client that has loaded its history, and has no new message."""
+        asked = _newest_from_user(messages)
+        if asked is None or not isinstance(asked.get("id"), str):
+            return None
+        return transcripts.turn_to_rejoin(conversation, clean(asked["id"][:200]), catches_up=self.catches_up)
+
     def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn:
         """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""
-        asked = next((message for message in reversed(messages) if message.get("role") == "user"), None)
-        if asked is None:
+        if (asked := _newest_from_user(messages)) is None:
             return conversation.turns.latest("sequence")
         if not (isinstance(asked.get("id"), str) and 0 < len(asked["id"]) <= 200):
             raise InvalidInput(gettext("The user's message needs an id, of at most 200 characters."), field="messages")
         message_id = clean(asked["id"])
-        if stored := conversation.turns.filter(messages=message_id).first():
-            return stored
         throttles.count_turn(self.request.user)
         text, files = parts.parse(asked.get("parts", asked.get("content")))
         return send(conversation, text, files=files, idempotency_key=f"message:{message_id}")
@@ -83,17 +87,25 @@ class ChatClientView(View):
 
 class AGUI(ChatClientView):
     parser_classes = [histories.WholeHistoryParser]
+    catches_up = True  # it has no route to resume by
 
     @Operation("run_ag_ui", "text/event-stream", takes=AGUIRun, errors=(404, 409, 422))
     def post(self, request: Any) -> HttpResponseBase:
         """An AG-UI run."""
         data = self.valid(AGUIRun, request.data)
         conversation = self.conversation(data["threadId"])
-        for answer in data.get("resume", ()):
-            decide = approve if answer["is_approved"] else deny
+        # All are read before any is acted on, so that a refused request has decided nothing.
+        verbs = [
+            _verb_for(self.access.execution(each["interruptId"].removesuffix(QUESTION)), each)
+            for each in data.get("resume", ())
+        ]
+        # Found first, since an answer may end this turn and so begin the next.
+        stored = self.stored_turn(conversation, data["messages"])
+        for verb in verbs:
             with suppress(Conflict):  # already decided, as when a run is posted again
-                decide(self.access.execution(answer["interruptId"]), by=request.user)
-        turn = self.turn_for(conversation, data["messages"])
+                verb(by=request.user)
+        client_tools.apply(client_tools.parse_ag_ui(data["messages"]), conversation, request.user, are_text=True)
+        turn = stored or self.turn_for(conversation, data["messages"])
         run = {"threadId": data["threadId"], "runId": data["runId"]}
         # A snapshot of part of a history would make the client drop the rest.
         earlier = None if _is_partial(request.data) else request.data.earlier
@@ -107,8 +119,17 @@ class AISDK(ChatClientView):
         """A chat request of the Vercel AI SDK."""
         data = self.valid(AISDKChat, request.data)
         version = _ai_sdk_version(request)
-        turn = self.turn_for(self.conversation(data["id"]), data["messages"])
-        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version))
+        conversation = self.conversation(data["id"])
+        answers = client_tools.parse_ai_sdk(data["messages"])
+        client_tools.apply(answers, conversation, request.user)
+        turn = (
+            client_tools.turn_that_asked(answers, conversation)
+            or self.stored_turn(conversation, data["messages"])
+            or self.turn_for(conversation, data["messages"])
+        )
+        # The client adds this stream to the message that holds the tool calls, so a replay would show it all twice.
+        cursor = client_tools.place_after(answers, turn)
+        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version), cursor)
 
 
 class AISDKResume(View):
@@ -120,6 +141,30 @@ class AISDKResume(View):
         if turn is None:
             return Response(status=204)
         return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version))
+
+
+def _newest_from_user(messages: list[dict[str, Any]]) -> dict[str, Any] | None:
+    return next((message for message in reversed(messages) if message.get("role") == "user"), None)
+
+
+def _verb_for(execution: ToolExecution, answer: dict[str, Any]) -> Callable[..., ToolExecution]:
+    is_resolved = answer["status"] == "resolved"
+    payload = answer.get("payload")
+    if answer["interruptId"].endswith(QUESTION) or (execution.wait is not None and not execution.decided_at):
+        return partial(resolve, execution, **{"result": payload} if is_resolved else {"error": _DECLINED})
+    if is_resolved and isinstance(payload, dict) and payload.get("approved") is True:
+        return partial(approve, execution, arguments=_edits_in(payload, execution))
+    return partial(deny, execution)
+
+
+def _edits_in(payload: dict[str, Any], execution: ToolExecution) -> Any:
+    given = {name: payload[name] for name in ("editedArgs", "arguments") if payload.get(name) not in (None, {}, [], "")}
+    for name in given:
+        # The call would run with its stored arguments, which are not what this person agreed to.
+        if len(given) > 1 or execution.private or not edits.editable(execution):
+            message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
+            raise InvalidInput(message.format(name=name), field="resume")
+    return next(iter(given.values()), None)
 
 
 def _is_partial(body: dict[str, Any]) -> bool:

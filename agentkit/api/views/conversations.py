@@ -1,16 +1,20 @@
 from typing import Any
 
 from django.http import FileResponse
+from django.http.response import HttpResponseBase
 from django.utils.translation import gettext
 from rest_framework.response import Response
 
-from agentkit.api import filters, requests, responses
+from agentkit.api import filters, live, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import InSequence
+from agentkit.engine.verbs import inputs
+from agentkit.engine.verbs.control import cancel
 from agentkit.engine.verbs.conversations import change, delete, start
 from agentkit.engine.verbs.files import MEDIA_TYPES
 from agentkit.exceptions import InvalidInput
 from agentkit.models import AgentGroup, Attachment
+from agentkit.streaming.encoders.base import Encoder
 
 
 class Agents(View):
@@ -26,15 +30,21 @@ class Conversations(View):
     @Operation("list_conversations", [responses.ConversationOut])
     def get(self, request: Any) -> Response:
         """Newest first."""
-        rows = self.access.conversations().top_level().select_related("subject_type")
+        rows = self.access.conversations().top_level().select_related("subject_type").with_holder_names()
         return self.page(responses.ConversationOut, rows)
 
-    @Operation("start_conversation", responses.ConversationOut, 201, takes=requests.NewConversation)
+    @Operation(
+        "start_conversation", responses.ConversationOut, 201, takes=requests.NewConversation, header="Idempotency-Key"
+    )
     def post(self, request: Any) -> Response:
         data = self.valid(requests.NewConversation, request.data)
         agent: Any = self._group(data.pop("group")) if "group" in data else self.access.agent(data.pop("agent"))
         if data.get("subject") is not None:
             data["subject"] = self.access.subject(agent, data["subject"])
+        if key := request.headers.get("Idempotency-Key"):
+            # Apart from the project's own keys, or a user could make the conversation that a nightly job will get.
+            body = {name: str(getattr(value, "pk", value)) for name, value in data.items()}
+            data["idempotency_key"] = inputs.digest("api", inputs.text(key, "idempotency_key", 255), body)
         conversation = start(agent, owner=request.user, tenant=self.access.tenant, **data)
         return self.one(responses.ConversationOut, conversation, 201)
 
@@ -48,7 +58,7 @@ class Conversations(View):
 class ConversationDetail(View):
     @Operation("get_conversation", responses.ConversationDetailOut)
     def get(self, request: Any, id: str) -> Response:
-        return self.one(responses.ConversationDetailOut, self.access.conversations().get(pk=id))
+        return self.one(responses.ConversationDetailOut, self.access.readable(id))
 
     @Operation("change_conversation", responses.ConversationDetailOut, takes=requests.ConversationChange)
     def patch(self, request: Any, id: str) -> Response:
@@ -70,10 +80,30 @@ class Messages(View):
     @Operation("list_messages", [responses.MessageOut])
     def get(self, request: Any, id: str) -> Response:
         """Oldest first."""
-        return self.page(responses.MessageOut, self.access.conversations().get(pk=id).messages.filter(internal=False))
+        return self.page(responses.MessageOut, self.access.readable(id).messages.filter(internal=False))
+
+
+class Events(View):
+    encoder_class = Encoder
+
+    @Operation(
+        "watch_conversation", "text/event-stream", query=requests.ConversationEventsQuery, header="Last-Event-ID"
+    )
+    def get(self, request: Any, id: str) -> HttpResponseBase:
+        """Server-sent events: every turn, added message and change of hands. Rejoin when it ends."""
+        return live.conversation_stream(request, self.access.readable_at_top(id), self.encoder_class())
+
+
+class Cancel(View):
+    @Operation("cancel_conversation_turns", responses.ConversationOut)
+    def post(self, request: Any, id: str) -> Response:
+        """Ends the active turn and all queued ones, if there are any. Background calls go on."""
+        return self.one(responses.ConversationOut, cancel(self.access.conversations().top_level().get(pk=id)))
 
 
 class AttachmentFile(View):
     @Operation("download_attachment", " ".join(MEDIA_TYPES))
     def get(self, request: Any, id: str) -> FileResponse:
-        return Attachment.objects.filter(turn__in=self.access.turns()).get(pk=id).download()
+        attachment = Attachment.objects.select_related("turn").get(pk=id, turn__internal=False)
+        self.access.readable(attachment.turn.conversation_id)
+        return attachment.download()

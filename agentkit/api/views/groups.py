@@ -11,10 +11,9 @@ from agentkit.api.base import Operation, View
 from agentkit.api.filters import Filters
 from agentkit.api.pagination import BeforeAndAfter
 from agentkit.api.requests import Input
-from agentkit.conf import settings
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput
-from agentkit.groups.definition import MOST_MEMBERS
+from agentkit.groups.definition import MOST_MEMBERS, check_max_turns
 from agentkit.models import AgentGroup
 
 
@@ -62,9 +61,7 @@ class GroupView(View):
             data["manager_config"] = inputs.metadata(data["manager_config"], "manager_config")
             if manager := data["manager_config"].get("manager_agent_name"):
                 self.access.agent(str(manager), "manager_agent_name")
-            if isinstance(most := data["manager_config"].get("max_turns"), int) and most > settings.MAX_GROUP_TURNS:
-                message = gettext("It can be at most {limit} (MAX_GROUP_TURNS).")
-                raise InvalidInput(message.format(limit=settings.MAX_GROUP_TURNS), field="max_turns")
+            check_max_turns(data["manager_config"])
         if "shared_block_ids" in data:
             wanted = set(data.pop("shared_block_ids"))
             data["shared_blocks"] = list(self.access.blocks().filter(pk__in=wanted))

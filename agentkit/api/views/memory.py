@@ -54,7 +54,8 @@ class Blocks(View):
 
     @Operation("create_memory_block", BlockOut, 201, takes=NewBlock, errors=(409,))
     def post(self, request: Any) -> Response:
-        data, scope = self.valid(NewBlock, request.data), {}
+        data = self.valid(NewBlock, request.data)
+        scope = {}
         reachable: dict[str, Any] = {
             "conversation": self.access.conversations().top_level(),
             "group": self.access.groups(),

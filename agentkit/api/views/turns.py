@@ -26,7 +26,7 @@ class ConversationTurns(View):
     @Operation("list_conversation_turns", [responses.TurnOut])
     def get(self, request: Any, id: str) -> Response:
         """Oldest first."""
-        conversation = self.access.conversations().get(pk=id)
+        conversation = self.access.readable(id)
         return self.page(responses.TurnOut, conversation.turns.prefetch_related("attachments"))
 
     @Operation("send", responses.TurnOut, 202, takes=requests.NewTurn, header="Idempotency-Key", errors=(409, 422))
@@ -104,7 +104,8 @@ class Retry(View):
     def post(self, request: Any, id: str) -> Response:
         turn = self.access.turns().get(pk=id)
         # It runs with the agents that its group had then.
-        if not self.access.may_use_all(turn.options.get("definition", {}).get("agents", [])):
+        definition = turn.engine_options.definition or {}
+        if not self.access.may_use_all(definition.get("agents", [])):
             raise NotAllowed(gettext("One of this turn's agents is no longer available to you."))
         throttles.count_turn(request.user)
         return self.one(responses.TurnOut, retry(turn), 202)

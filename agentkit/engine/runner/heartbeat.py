@@ -1,19 +1,17 @@
 """One thread per process shows that its claims are alive, and notices when one is revoked."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from agentkit.background import Background
 from agentkit.conf import settings
 from agentkit.engine.locks import for_update
-from agentkit.engine.runner.claims import Claim
-from agentkit.models import Turn, db
+from agentkit.engine.runner.claim import Claim
+from agentkit.models import Turn
 from agentkit.models.fields import DatabaseNow
-from agentkit.models.prepared import Among, Prepared
-from agentkit.sql import pools
+from agentkit.sql import database, pools, transactions
+from agentkit.sql.prepared import Among, Prepared
 
 # How soon a cancelled turn's model call is aborted. It costs one read per process, however many turns run.
 REVOCATION_POLL = 0.5
@@ -24,14 +22,14 @@ _UNLOCKED = Prepared(
     Turn,
     lambda ids, tokens: for_update(
         Turn.objects.filter(Among("pk", ids), Among("claim", tokens)), skip_locked=True
-    ).values_list("claim", "pk"),
+    ).values_list("claim"),
 )
 
 
 class Heartbeat(Background[Claim]):
     @contextmanager
     def covering(self, claim: Claim) -> Iterator[None]:
-        if db.is_shared():
+        if database.is_shared():
             self.add(claim)
         try:
             yield
@@ -51,8 +49,8 @@ class Heartbeat(Background[Claim]):
             if on_beat := claim.on_beat:
                 on_beat()
 
-        pools.bypass(db.connection())  # tools may have emptied it
-        for claim in _beat(due):
+        pools.bypass(database.connection())  # tools may have emptied it
+        for claim in self._beat(due):
             claim.beaten_at = now
             # A last beat past the deadline tells the sweep that this worker hung, and did not die.
             claim.had_last_beat = claim in overdue
@@ -63,6 +61,17 @@ class Heartbeat(Background[Claim]):
             claim.lost.set()
         _tell_of_end(lost)
 
+    def _beat(self, claims: set[Claim]) -> list[Claim]:
+        if not claims:
+            return []
+        unlocked = _UNLOCKED([each.turn_id for each in claims], [each.token for each in claims])
+        with transactions.atomic(unlocked) as (rows,):
+            tokens = {token for (token,) in rows}
+            # A thread may have died since the tick began, and its turn must not look alive.
+            reached = [claim for claim in claims.intersection(self.members()) if claim.token in tokens]
+            Turn.objects.filter(pk__in=[claim.turn_id for claim in reached]).update(heartbeat_at=DatabaseNow())
+        return reached
+
 
 def _tell_of_end(claims: set[Claim]) -> None:
     for claim in claims:
@@ -70,46 +79,4 @@ def _tell_of_end(claims: set[Claim]) -> None:
             on_end()
 
 
-def _beat(claims: set[Claim]) -> list[Claim]:
-    if not claims:
-        return []
-    with db.atomic(_UNLOCKED([each.turn_id for each in claims], [each.token for each in claims])) as (rows,):
-        reached = dict(rows)
-        Turn.objects.filter(pk__in=reached.values()).update(heartbeat_at=DatabaseNow())
-    return [claim for claim in claims if claim.token in reached]
-
-
 heartbeat = Heartbeat()
-
-
-@contextmanager
-def pingable() -> Iterator[Callable[[], None]]:
-    """Yield a function with which another thread shows the database that this transaction's process lives."""
-    current, busy = db.connection(), threading.RLock()
-    is_open = True
-
-    def exclusively(execute: Callable[..., Any], *args: Any) -> Any:
-        with busy:
-            return execute(*args)
-
-    def send_ping() -> None:
-        if busy.acquire(blocking=False):
-            # The tool's own next query reports whatever is wrong.
-            with suppress(Exception):
-                if is_open and current.vendor == "mysql":
-                    current.connection.ping()
-                elif is_open:
-                    current.connection.cursor().execute("SELECT 1")
-            busy.release()
-
-    def ping() -> None:
-        # In a thread of its own, since it waits for a fetch or a copy that the tool has under way.
-        if current.vendor != "sqlite":
-            threading.Thread(target=send_ping, name="agentkit-ping", daemon=True).start()
-
-    try:
-        with current.execute_wrapper(exclusively):
-            yield ping
-    finally:
-        with busy:
-            is_open = False

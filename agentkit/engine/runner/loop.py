@@ -1,58 +1,62 @@
 """The agent loop. Starting, resuming after an approval and recovering from a crash are all this code."""
 
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from django.utils.translation import gettext
 
-from agentkit.definitions.agents import Directed
-from agentkit.engine.runner import asking, tools
-from agentkit.engine.runner.work import Action, Outcome, Work, again, nothing
+from agentkit.engine.crashes import ClaimLost
+from agentkit.engine.runner import repeats, tool_calls
+from agentkit.engine.runner.run import EMPTY_STEP, Step, TurnRun
+from agentkit.engine.runner.tool_step import AtomicToolStep
 from agentkit.engine.transitions import turns
-from agentkit.models import Turn, db
-from agentkit.models.batch import Outdated
+from agentkit.models import Turn
+from agentkit.sql.batch import Outdated
+from agentkit.sql.retries import retrying
 
 
-def drive(work: Work) -> None:
+def drive(run: TurnRun) -> None:
+    step = commit(run)
+    while step:
+        run.has_taken_a_step = True
+        if isinstance(step, AtomicToolStep):  # the one exception: its writes and its record commit together
+            step = step.perform_in_transaction(commit)
+        else:
+            outcome = step.perform()  # slow, and outside any transaction
+            step = commit(run, step, outcome)
+
+
+def commit(run: TurnRun, step: Step[Any] = EMPTY_STEP, outcome: Any = None) -> Step[Any] | None:
+    """One transaction records the step that was performed, and begins the next. None means that the run is over."""
+
+    def attempt(*, trusting_cache: bool) -> Step[Any] | None:
+        with run.transaction(trusting_cache=trusting_cache):
+            step.record(outcome)
+            return next_step(run) if run.turn.status == Turn.Status.RUNNING else None
+
     try:
-        action = commit(work, nothing)
-        while action is not None:
-            work.actions_done += 1
-            action = action(partial(commit, work))
-    finally:
-        work.files.clear()  # now, since the garbage collector may be a long time coming
+        if run.may_trust_cache():
+            with suppress(Outdated):  # raised if someone else has touched the turn, which is rare
+                return retrying(lambda: attempt(trusting_cache=True))
+        return retrying(lambda: attempt(trusting_cache=False))
+    except ClaimLost:
+        step.record_late(outcome)
+        raise
 
 
-def commit(work: Work, outcome: Outcome) -> Action | None:
-    """One transaction records the last action and begins the next, so a step costs two commits."""
-
-    def attempt(*, trusting_cache: bool) -> Action | None:
-        with work.transaction(trusting_cache=trusting_cache):
-            outcome()
-            return next_action(work) if work.turn.status == Turn.Status.RUNNING else None
-
-    # Usually nobody else has touched the turn. A director runs the project's code, which is asked only once.
-    if not (db.connection().in_atomic_block or isinstance(work.agent, Directed)):
-        with suppress(Outdated):
-            return db.persist(partial(attempt, trusting_cache=True))
-    return db.persist(partial(attempt, trusting_cache=False))
-
-
-def next_action(work: Work) -> Action | None:
-    """Calls without a result are run. Otherwise the model is asked. None means that the claim has ended."""
-    if learn := work.learn_of_doubts():
-        return learn
-    tools.screen(work)
-    if work.claim.seconds_left <= 0:
-        message = gettext("The turn used up its {seconds} seconds.").format(seconds=work.agent.budget.seconds)
-        turns.fail(work.turn, "budget_seconds", message)
-    elif work.actions_done and not work.retry_in and (reason := work.should_yield()):  # or the wait would be lost
-        turns.hand_back(work.turn, reason)
-    elif work.calls:
-        return tools.begin(work)
-    elif isinstance(work.agent, Directed):
-        work.agent.direct(work)
-        return again if work.turn.status == Turn.Status.RUNNING else None
-    else:
-        return asking.begin(work)
-    return None
+def next_step(run: TurnRun) -> Step[Any] | None:
+    """Derived from the rows alone: tool calls without a result come first, and otherwise the model is asked."""
+    if step := repeats.read_earlier_calls(run) or tool_calls.screen(run):
+        return step
+    if run.turn.has_ended:  # a terminal tool's wait has timed out, and so has given the answer
+        return None
+    if run.claim.seconds_left <= 0:
+        message = gettext("The turn used up its {seconds} seconds.").format(seconds=run.agent.budget.seconds)
+        turns.fail(run.turn, "budget_seconds", message)
+        return None
+    if reason := run.reason_to_unclaim():
+        turns.unclaim(run.turn, reason)
+        return None
+    if run.tool_calls:
+        return tool_calls.next_step(run)
+    return run.director.next_step(run)

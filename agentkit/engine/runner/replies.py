@@ -9,16 +9,17 @@ from django.utils.translation import gettext, gettext_noop
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
-from agentkit.engine.runner import omissions, setbacks
-from agentkit.engine.runner.calls import Call, invalid_arguments
-from agentkit.engine.runner.claims import is_crash
-from agentkit.engine.runner.context import project_code_with_context
-from agentkit.engine.runner.work import Work
+from agentkit.engine.crashes import is_crash
+from agentkit.engine.runner import remedies
+from agentkit.engine.runner.run import TurnRun
+from agentkit.engine.tool_context import project_code_with_context
+from agentkit.engine.tools.validation import NO_LONGER_AVAILABLE, ValidatedCall, invalid_arguments
 from agentkit.engine.transitions import turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.engine.turn_context import project_code
 from agentkit.logs import report
 from agentkit.models import Message, ToolExecution
+from agentkit.models.engine_keys import NO_METADATA, EngineMetadata
 from agentkit.models.tool_execution import LASTING
 from agentkit.providers import Reply, json_actions, think_tags, written_calls
 from agentkit.text import clean, is_blank, parse_object
@@ -37,26 +38,29 @@ _CUT = Result.failure(
 
 @dataclass
 class Verdict:
+    """What to make of a reply: tool calls to open, an answer, or a problem."""
+
     blocks: list[Block]
-    calls: list[Call] = field(default_factory=list)
-    data: Any = None
+    tool_calls: list[ValidatedCall] = field(default_factory=list)
+    data: Any = None  # a typed answer
     # Why the reply is no answer: a code and a message for the owner. The turn fails, unless `advice` can mend it.
     problem: tuple[str, str] | None = None
-    advice: str = ""
-    detail: str = ""
-    hidden: bool = False
-    was_said_earlier: bool = False  # the answer is already in the transcript, beside the last calls
+    advice: str = ""  # for the model, which is asked again
+    detail: str = ""  # for staff
+    hidden: bool = False  # from the owner
+    was_said_earlier: bool = False  # the answer is already in the transcript, beside the last tool calls
 
 
-def judge(work: Work, reply: Reply) -> Verdict:
-    agent, blocks = work.agent, reply.blocks
-    is_json = work.snapshot.tool_calling == "json" and not calls_of(blocks)
+def judge(run: TurnRun, reply: Reply) -> Verdict:
+    agent = run.agent
+    blocks = reply.blocks
+    is_json = run.snapshot.tool_calling == "json" and not calls_of(blocks)
     if reply.finish in ("refusal", "content_filter") or (reply.finish == "length" and not calls_of(blocks)):
         unfinished: list[Block] = [block for block in blocks if block["type"] != "tool_call"]
         # No check has passed this text, and a raw action may hold a private tool's arguments.
         return Verdict(unfinished, problem=_unfinished(reply.finish), hidden=is_json or bool(agent.all_checks))
     if not calls_of(blocks) and is_blank(text_of(blocks)):
-        return _judge_silence(work, blocks)
+        return _judge_silence(run, blocks)
     if is_json:
         try:
             blocks = json_actions.parse_action(think_tags.without_drafts(text_of(blocks)))
@@ -67,12 +71,12 @@ def judge(work: Work, reply: Reply) -> Verdict:
         problem = ("too_many_calls", message.format(limit=most))
         return Verdict([block for block in blocks if block["type"] != "tool_call"], problem=problem, hidden=True)
     if wanted := calls_of(blocks):
-        return Verdict(blocks, [plan_call(work, block, was_cut=reply.finish == "length") for block in wanted])
+        return Verdict(blocks, [plan_tool_call(run, block, was_cut=reply.finish == "length") for block in wanted])
     if is_blank(text_of(blocks)):
-        return _judge_silence(work, blocks)
-    if not is_json and _is_a_call_as_text(work, text_of(blocks)):
+        return _judge_silence(run, blocks)
+    if not is_json and _is_a_call_as_text(run, text_of(blocks)):
         return _unreadable(blocks, written_calls.ADVICE)
-    return _judge_answer(work, blocks)
+    return _judge_answer(run, blocks)
 
 
 def _unreadable(blocks: list[Block], advice: str) -> Verdict:
@@ -80,25 +84,27 @@ def _unreadable(blocks: list[Block], advice: str) -> Verdict:
     return Verdict(blocks, problem=problem, advice=advice, hidden=True)
 
 
-def _is_a_call_as_text(work: Work, text: str) -> bool:
-    tools = [spec["name"] for spec in work.snapshot.tools]
+def _is_a_call_as_text(run: TurnRun, text: str) -> bool:
+    tools = [spec["name"] for spec in run.snapshot.tools]
     # A typed answer may well have a `name` and `arguments`.
     return written_calls.has_markup(text, tools) or (
-        not work.agent.output_type and written_calls.is_bare_call(text, tools)
+        not run.agent.output_type and written_calls.is_bare_call(text, tools)
     )
 
 
-def _judge_silence(work: Work, blocks: list[Block]) -> Verdict:
+def _judge_silence(run: TurnRun, blocks: list[Block]) -> Verdict:
     """A model that has answered beside a write has nothing to add. One that asked for a read has yet to answer."""
-    results = list(takewhile(lambda message: message.tool_execution, reversed(work.history)))
+    results = list(takewhile(lambda message: message.tool_execution, reversed(run.history)))
     if results and all(_is_a_write_that_succeeded(message.tool_execution) for message in results):
-        said = work.history[-len(results) - 1].text
-        if not is_blank(said) and not (verdict := _judge_answer(work, [text_block(said)])).problem:
+        said = run.history[-len(results) - 1].text
+        if not is_blank(said) and not (verdict := _judge_answer(run, [text_block(said)])).problem:
             return replace(verdict, was_said_earlier=True)
     return Verdict(blocks, problem=_unfinished("empty"))
 
 
 def _is_a_write_that_succeeded(execution: ToolExecution | None) -> bool:
+    if execution and execution.background:
+        return True
     if execution is None or execution.status != ToolExecution.Status.COMPLETED:
         return False
     return execution.effect in ("atomic", *LASTING)
@@ -109,40 +115,41 @@ def _unfinished(finish: str) -> tuple[str, str]:
     return code, gettext(message)
 
 
-def plan_call(work: Work, block: ToolCall, *, was_cut: bool = False) -> Call:
+def plan_tool_call(run: TurnRun, block: ToolCall, *, was_cut: bool = False) -> ValidatedCall:
     execution = ToolExecution(tool_call_id=block["id"][:200], tool_name=block["name"][:200])
-    tool = work.agent.all_tools.get(block["name"])
+    tool = run.agent.all_tools.get(block["name"])
     try:
         execution.arguments = parse_object(block["arguments"])
-        call = Call(execution, tool, refusal=_CUT) if was_cut else work.vet(execution)
+        call = ValidatedCall(execution, tool, refusal=_CUT) if was_cut else run.validate_call(execution)
     except ValueError as error:
-        call = Call(execution, tool, refusal=_CUT if was_cut else invalid_arguments(error))
-    # A tool that only newer workers know may be private.
-    execution.private = tool.private if tool else call.refusal is None
+        call = ValidatedCall(execution, tool, refusal=_CUT if was_cut else invalid_arguments(error))
+    # A tool that only newer workers know may be private, and so may one that the agent no longer has.
+    execution.private = tool.private if tool else call.refusal in (None, NO_LONGER_AVAILABLE)
     block["execution"] = execution.pk
     if execution.private:
         block["private"] = True
     return call
 
 
-def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
-    agent, value = work.agent, text_of(blocks)
+def _judge_answer(run: TurnRun, blocks: list[Block]) -> Verdict:
+    agent = run.agent
+    value = text_of(blocks)
     verdict = Verdict(blocks)
     if agent.output_type:
         try:
-            with project_code(work.turn):
+            with project_code(run.turn):
                 value = agent.output_type.parse(think_tags.without_drafts(value))
         except ValueError as error:
             problem = ("invalid_output", gettext("The model's answer did not have the required form."))
             return Verdict(blocks, problem=problem, advice=f"That answer is invalid: {error}", hidden=True)
-        with project_code(work.turn):
+        with project_code(run.turn):
             verdict.data = agent.output_type.dump(value)
     rejected = replace(
         verdict, problem=("output_rejected", gettext("The model's answer did not pass its checks.")), hidden=True
     )
     for check in agent.all_checks:
         try:
-            with project_code_with_context(work.turn) as context:
+            with project_code_with_context(run.turn) as context:
                 ruling = check(context, value)
         except Exception as error:
             if is_crash(error):
@@ -154,32 +161,33 @@ def _judge_answer(work: Work, blocks: list[Block]) -> Verdict:
     return verdict
 
 
-def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") -> None:
-    turn, code = work.turn, verdict.problem[0] if verdict.problem else ""
-    if _is_asked_again(work, code, verdict):
+def record(run: TurnRun, verdict: Verdict, scope: str = "", reply_id: str = "") -> None:
+    turn = run.turn
+    code = verdict.problem[0] if verdict.problem else ""
+    if _is_asked_again(run, code, verdict):
         return
     can_repair = bool(verdict.advice) and turn.repairs < settings.MAX_REPAIRS
     repairs = turn.repairs + 1 if can_repair else 0
     if not can_repair and code in _MALFORMED:
-        can_repair = setbacks.fall_back(work)
+        can_repair = remedies.fall_back(run)
     turns.note_progress(turn, steps=turn.steps + 1, model_retries=0, repairs=repairs)
     if verdict.was_said_earlier:
         turns.complete(turn, text_of(verdict.blocks), verdict.data)
         return
-    work.append(
+    run.append(
         role=Message.Role.ASSISTANT,
-        kind=Message.Kind.TOOL_CALL if verdict.calls else Message.Kind.TEXT,
+        kind=Message.Kind.TOOL_CALL if verdict.tool_calls else Message.Kind.TEXT,
         agent_name=turn.agent_name,
         blocks=verdict.blocks,
         provider_message_id=clean(reply_id)[:200],
         state_scope=scope if any("state" in block for block in verdict.blocks) else "",
-        metadata={"sent_back" if can_repair else "unfinished": code} if code else {},
+        metadata=_metadata_for(code, can_repair),
         internal=verdict.hidden,
     )
-    if verdict.calls:
-        _open_calls(work, verdict.calls)
+    if verdict.tool_calls:
+        _open_tool_calls(run, verdict.tool_calls)
     elif can_repair:
-        work.append(role=Message.Role.USER, blocks=[text_block(verdict.advice)], internal=True)
+        run.append(role=Message.Role.USER, blocks=[text_block(verdict.advice)], internal=True)
     elif verdict.problem:
         text = "" if verdict.hidden else text_of(verdict.blocks)
         turns.fail(turn, *verdict.problem, verdict.detail or verdict.advice, partial_text=text)
@@ -187,19 +195,26 @@ def record(work: Work, verdict: Verdict, scope: str = "", reply_id: str = "") ->
         turns.complete(turn, text_of(verdict.blocks), verdict.data)
 
 
-def _is_asked_again(work: Work, code: str, verdict: Verdict) -> bool:
+def _metadata_for(code: str, is_sent_back: bool) -> EngineMetadata:
+    if not code:
+        return NO_METADATA
+    return EngineMetadata(sent_back=code) if is_sent_back else EngineMetadata(unfinished=code)
+
+
+def _is_asked_again(run: TurnRun, code: str, verdict: Verdict) -> bool:
     """A reply with nothing in it is no step, and is not stored while there is anything else to try."""
     if code == "empty_reply":
-        return setbacks.try_again(work) or setbacks.fall_back(work) or omissions.leave_out_suspects(work, code)
+        return remedies.try_again(run) or remedies.fall_back(run) or remedies.leave_out_suspects(run, code)
     # With words, it is the model that refuses, perhaps because of something in the history that must stay.
     was_filtered = code == "content_filter" or (code == "refused" and is_blank(text_of(verdict.blocks)))
-    return was_filtered and omissions.leave_out_suspects(work, code)
+    return was_filtered and remedies.leave_out_suspects(run, code)
 
 
-def _open_calls(work: Work, planned: list[Call]) -> None:
+def _open_tool_calls(run: TurnRun, planned: list[ValidatedCall]) -> None:
     # Copies, so that the plan is untouched if this transaction has to be made again.
-    work.calls = [replace(call, execution=copy(call.execution)) for call in planned]
-    for call in work.calls:
-        work.last_call_sequence += 1
-        call.execution.turn, call.execution.sequence = work.turn, work.last_call_sequence
+    run.tool_calls = [replace(call, execution=copy(call.execution)) for call in planned]
+    for call in run.tool_calls:
+        run.last_execution_sequence += 1
+        call.execution.turn = run.turn
+        call.execution.sequence = run.last_execution_sequence
         call.execution.insert()

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from agentkit.engine.transitions import spending
 from agentkit.models import ModelCall, Turn
-from agentkit.models.prepared import Prepared
 from agentkit.providers import Usage
+from agentkit.sql.prepared import Prepared
 from agentkit.streaming import bus
 
 Status = ModelCall.Status
@@ -25,15 +25,15 @@ class Bill:
     generated: bool  # whether the model wrote anything, counted or not
 
 
-def open_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
+def open_model_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     provider, _, name = model.partition(":")
-    _poke(turn)
+    _notify_watchers(turn)
     return ModelCall(
         turn=turn,
         owner_id=turn.conversation.owner_id,
         tenant=turn.conversation.tenant,
         agent_name=turn.agent_name,
-        label=turn.options.get("ledger", ""),
+        label=turn.engine_options.ledger or "",
         provider=provider,
         model=name,
         snapshot_id=turn.snapshot_id,
@@ -42,58 +42,60 @@ def open_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     ).insert()
 
 
-def complete(call: ModelCall, bill: Bill, finish_reason: str) -> None:
-    _close(call, bill, status=Status.COMPLETED, finish_reason=finish_reason)
+def complete(model_call: ModelCall, bill: Bill, finish_reason: str) -> None:
+    _close(model_call, bill, status=Status.COMPLETED, finish_reason=finish_reason)
 
 
-def fail(call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> None:
-    _close(call, bill, status=Status.FAILED, error=error, error_detail=detail)
-    _poke(call.turn)
+def fail(model_call: ModelCall, bill: Bill, error: dict[str, str], detail: str) -> None:
+    _close(model_call, bill, status=Status.FAILED, error=error, error_detail=detail)
+    _notify_watchers(model_call.turn)
 
 
-def running_call(turn: Turn) -> ModelCall | None:
-    for call in _RUNNING(turn.pk).fetch():
-        call.turn = turn
-        return call
+def running_model_call(turn: Turn) -> ModelCall | None:
+    for model_call in _RUNNING(turn.pk).fetch():
+        model_call.turn = turn
+        return model_call
     return None
 
 
 def abandon(turn: Turn, status: Status) -> None:
-    """Close the call that a worker left open, and release what it had reserved."""
-    if call := running_call(turn):
+    """Close the model call that a worker left open, and release what it had reserved."""
+    if model_call := running_model_call(turn):
         error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
-        call.write(status=status, error=error, draft=None, completed_at=timezone.now())
-        if call.reservation:
-            spending.settle(call.reservation, charge=Decimal(0), release=True)
+        model_call.write(status=status, error=error, draft=None, completed_at=timezone.now())
+        if model_call.reservation:
+            spending.settle(model_call.reservation, charge=Decimal(0), release=True)
 
 
-def bill_late(call_id: str, turn: Turn | None, bill: Bill) -> None:
-    """An abandoned call still cost money. Only the figures change: no status, and no message."""
+def bill_late(model_call_id: str, turn: Turn | None, bill: Bill) -> None:
+    """An abandoned model call still cost money. Only the figures change: no status, and no message."""
     abandoned = [Status.CANCELLED, Status.INTERRUPTED]
-    for call in ModelCall.objects.filter(pk=call_id, status__in=abandoned, latency_ms=None):
-        call.turn = turn
-        _enter(call, bill, release=False)
+    for model_call in ModelCall.objects.filter(pk=model_call_id, status__in=abandoned, latency_ms=None):
+        model_call.turn = turn
+        _enter_bill(model_call, bill, release=False)
 
 
-def _poke(turn: Turn | None) -> None:
+def _notify_watchers(turn: Turn | None) -> None:
     for turn_id in turn.watched_as if turn else ():
-        bus.poke_after_commit(turn_id)
+        bus.notify_after_commit(turn_id)
 
 
-def _close(call: ModelCall, bill: Bill, **fields: Any) -> None:
-    _enter(call, bill, release=True, draft=None, completed_at=timezone.now(), **fields)
+def _close(model_call: ModelCall, bill: Bill, **fields: Any) -> None:
+    _enter_bill(model_call, bill, release=True, draft=None, completed_at=timezone.now(), **fields)
 
 
-def _enter(call: ModelCall, bill: Bill, *, release: bool, **fields: Any) -> None:
+def _enter_bill(model_call: ModelCall, bill: Bill, *, release: bool, **fields: Any) -> None:
     tokens = vars(bill.usage) if bill.usage else {}
-    call.write(cost=bill.cost, latency_ms=bill.latency_ms, **tokens, **fields)
-    if call.reservation:
+    model_call.write(cost=bill.cost, latency_ms=bill.latency_ms, **tokens, **fields)
+    if model_call.reservation:
         # Output that nobody counted in full is charged at its most, or stopping every reply would beat the cap.
-        ran_to_its_end = call.status == Status.COMPLETED or (call.error or {}).get("code") == "malformed_reply"
+        ran_to_its_end = (
+            model_call.status == Status.COMPLETED or (model_call.error or {}).get("code") == "malformed_reply"
+        )
         uncounted = bill.generated and (bill.cost is None or not ran_to_its_end)
-        charge = Decimal(call.reservation["amount"]) if uncounted else bill.cost or Decimal(0)
-        spending.settle(call.reservation, charge=charge, release=release)
-    if (turn := call.turn) and (tokens or call.status == Status.COMPLETED):
+        charge = Decimal(model_call.reservation["amount"]) if uncounted else bill.cost or Decimal(0)
+        spending.settle(model_call.reservation, charge=charge, release=release)
+    if (turn := model_call.turn) and (tokens or model_call.status == Status.COMPLETED):
         unpriced = turn.has_unpriced_calls or bill.cost is None
         turn.write(
             usage={kind: count + tokens.get(kind, 0) for kind, count in turn.usage.items()},

@@ -1,4 +1,4 @@
-"""Spending caps. A call reserves the most that it could cost, and settles for what it did."""
+"""Spending caps. A model call reserves the most that it could cost, and settles for what it did."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext
 
-from agentkit.conf import settings
+from agentkit.conf import PLATFORM, TenantSettings
 from agentkit.definitions.budget import dollars
 from agentkit.engine.locks import for_update
 from agentkit.exceptions import ConfigurationError, LimitExceeded
@@ -27,7 +27,7 @@ class Cap:
     limit: Decimal
 
     @classmethod
-    def parse(cls, entry: Any) -> "Cap":
+    def parse(cls, entry: Any, tenant: TenantSettings = PLATFORM) -> "Cap":
         if not (
             isinstance(entry, Mapping)
             and entry.keys() == {"PER", "PERIOD", "LIMIT"}
@@ -35,7 +35,7 @@ class Cap:
             and entry["PERIOD"] in ("day", "month")
         ):
             raise ConfigurationError(
-                'Each of AGENTKIT["SPENDING_CAPS"] must be like {"PER": "owner" or "tenant", '
+                f'{tenant.where("SPENDING_CAPS")} must each be like {{"PER": "owner" or "tenant", '
                 f'"PERIOD": "day" or "month", "LIMIT": "5.00"}}, not {entry!r}.'
             )
         return cls(entry["PER"], entry["PERIOD"], dollars(entry["LIMIT"], "A spending cap's LIMIT"))
@@ -55,15 +55,19 @@ class Cap:
         return LimitExceeded(message, code="spending_cap")
 
 
-def caps_on(conversation: Conversation) -> Iterator[tuple[Cap, str]]:
-    """Each cap that applies, with the key of who it applies to, in the order in which they are locked."""
+def caps_on(conversation: Conversation, tenant: TenantSettings) -> Iterator[tuple[Cap, dict[str, str]]]:
+    """Each cap that applies, with a filter for the model calls that it counts. They are locked in this order."""
     keys = {"owner": conversation.owner_id, "tenant": conversation.tenant}
-    for cap in sorted(map(Cap.parse, settings.SPENDING_CAPS)):
+    # A tenant's own cap on its users doesn't count what they spend with other tenants.
+    within = {"tenant": conversation.tenant} if "SPENDING_CAPS" in tenant.own else {}
+    for cap in sorted(map(Cap.parse, tenant.spending_caps)):
         if keys[cap.per] not in (None, ""):
-            yield cap, str(keys[cap.per])
+            yield cap, {cap.per: str(keys[cap.per]), **within}
 
 
-def most_for(model: str, input_tokens: int, output_tokens: int, options: Mapping[str, Any] | None = None) -> Decimal:
+def most_for(
+    model: str, tenant: TenantSettings, input_tokens: int, output_tokens: int, options: Mapping[str, Any] | None = None
+) -> Decimal:
     """`options` are the request's settings, which may ask for a dearer tier or a longer cache."""
     options = options or {}
     cache = options.get("cache_control")
@@ -73,7 +77,7 @@ def most_for(model: str, input_tokens: int, output_tokens: int, options: Mapping
     asked.note_tier(options)
     usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
     costs = [
-        prices.cost(model, replace(usage, cache_write_tokens=written), billing)
+        prices.cost(model, replace(usage, cache_write_tokens=written), billing, tenant)
         for written in (0, input_tokens)
         for billing in ([standard, asked] if asked.tier else [standard])
     ]
@@ -86,21 +90,21 @@ def most_for(model: str, input_tokens: int, output_tokens: int, options: Mapping
     return max(cost or Decimal(0) for cost in costs)
 
 
-def check_room(conversation: Conversation, model: str, max_tokens: int | None) -> None:
-    """Refuse a new turn whose first call could not fit. It takes no lock: `reserve` is what holds the cap."""
-    for cap, key in caps_on(conversation):
-        least = prices.cost(model, Usage(output_tokens=max_tokens or reply_limits.DEFAULT)) or 0
-        counter = SpendingCounter.objects.filter(**_identity(cap, key)).first()
-        spent = counter.spent if counter else _in_ledger(cap, key)
+def check_room(conversation: Conversation, tenant: TenantSettings, model: str, max_tokens: int | None) -> None:
+    """Refuse a new turn whose first model call could not fit. It takes no lock: `reserve` is what holds the cap."""
+    for cap, whose in caps_on(conversation, tenant):
+        least = prices.cost(model, Usage(output_tokens=max_tokens or reply_limits.DEFAULT), tenant=tenant) or 0
+        counter = SpendingCounter.objects.filter(**_identity(cap, whose)).first()
+        spent = counter.spent if counter else _in_ledger(cap, whose)
         if spent >= cap.limit or spent + least > cap.limit:
             raise cap.refusal()
 
 
-def reserve(conversation: Conversation, amount: Decimal) -> dict[str, Any]:
+def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal) -> dict[str, Any]:
     counters = {}
-    for cap, key in caps_on(conversation):
-        defaults: dict[str, Any] = {"spent": partial(_in_ledger, cap, key)}
-        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(**_identity(cap, key), defaults=defaults)
+    for cap, whose in caps_on(conversation, tenant):
+        defaults: dict[str, Any] = {"spent": partial(_in_ledger, cap, whose)}
+        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(**_identity(cap, whose), defaults=defaults)
         if counter.spent + counter.reserved + amount > cap.limit:
             raise cap.refusal()
         counters[counter.pk] = counter
@@ -116,16 +120,16 @@ def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) ->
             counter.write(spent=counter.spent + charge, reserved=counter.reserved - held)
 
 
-def _identity(cap: Cap, key: str) -> dict[str, Any]:
+def _identity(cap: Cap, whose: dict[str, str]) -> dict[str, Any]:
     return {
         "per": cap.per,
-        "key": hashlib.sha256(key.encode()).hexdigest(),
+        "key": hashlib.sha256("\0".join(whose.values()).encode()).hexdigest(),
         "period": cap.period,
         "starts_on": cap.starts_on(),
     }
 
 
-def _in_ledger(cap: Cap, key: str) -> Decimal:
+def _in_ledger(cap: Cap, whose: dict[str, str]) -> Decimal:
     """What a new counter starts from, so that a cap added in the middle of a period counts all of it."""
     with timezone.override(timezone.get_default_timezone()):
-        return ModelCall.objects.filter(**{cap.per: key}).on_days(cap.starts_on()).totals()["known_cost"]
+        return ModelCall.objects.filter(**whose).on_days(cap.starts_on()).totals()["known_cost"]

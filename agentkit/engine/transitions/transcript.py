@@ -2,6 +2,7 @@ from typing import Any
 
 from agentkit.blocks import Block, text_block
 from agentkit.models import Conversation, Message, Turn
+from agentkit.models.engine_keys import EngineMetadata
 from agentkit.streaming import bus
 
 
@@ -10,12 +11,13 @@ def append(conversation: Conversation, **fields: Any) -> Message:
     if fields.get("kind") == Message.Kind.SUMMARY:
         conversation.write(has_summaries=True)
     message = Message(conversation=conversation, sequence=conversation.last_message_sequence, **fields).insert()
-    if message.turn_id:
-        bus.poke_after_commit(message.turn_id)
+    bus.notify_after_commit(message.turn_id or conversation.pk)
     return message
 
 
 def append_input(source: Turn, *, to: Turn) -> Message:
     blocks: list[Block] = [text_block(source.input)] if source.input else []
-    blocks += source.options.get("files", [])
-    return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks)
+    blocks += source.engine_options.files or []
+    metadata = EngineMetadata(is_input=True, gist=source.engine_options.gist)
+    hidden = {"internal": True, "metadata": metadata.stored()} if source.internal else {}
+    return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks, **hidden)

@@ -1,7 +1,8 @@
 """A turn's life. docs/architecture.md draws it."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -9,12 +10,14 @@ from django.utils.translation import gettext
 
 from agentkit import signals, tracing
 from agentkit.conf import settings
-from agentkit.engine import dispatch, locks
-from agentkit.engine.transitions import executions, ledger, timeline, transcript
+from agentkit.engine import locks
+from agentkit.engine.transitions import executions, ledger, lines, outcomes, timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Attachment, Conversation, Message, ModelCall, Turn
-from agentkit.models.prepared import Prepared
-from agentkit.text import clean
+from agentkit.models.engine_keys import TurnOptions
+from agentkit.sql.prepared import Prepared
+from agentkit.streaming import bus
+from agentkit.text import as_text, clean
 
 Status = Turn.Status
 
@@ -29,37 +32,52 @@ _UNENDED_CHILDREN = Prepared(Turn, lambda pk: Turn.objects.filter(parent_turn=pk
 on_end: list[Callable[[Turn], None]] = []
 
 
-def enqueue(conversation: Conversation, attachments: Sequence[Attachment] = (), **fields: Any) -> Turn:
-    conversation.write(last_turn_sequence=conversation.last_turn_sequence + 1)
+def enqueue(
+    conversation: Conversation, options: TurnOptions, attachments: Sequence[Attachment] = (), **fields: Any
+) -> Turn:
+    sequence = conversation.last_turn_sequence + 1
+    conversation.write(last_turn_sequence=sequence)
     if trace := tracing.carrier():
-        fields["options"] = {**fields.get("options", {}), "trace": trace}
-    turn = Turn(conversation=conversation, sequence=conversation.last_turn_sequence, **fields).insert()
+        options = replace(options, trace=trace)
+    turn = Turn(conversation=conversation, sequence=sequence, options=options.stored(), **fields).insert()
     for attachment in attachments:
         attachment.turn = turn
         attachment.insert()
     if turn.sequence == 1 or not _ACTIVE(conversation.pk).fetch():
         _activate(turn)
+    else:
+        bus.notify_after_commit(conversation.pk)
     return turn
 
 
 def _promote(conversation: Conversation) -> None:
-    """If no turn is active, the oldest queued one becomes so."""
-    for turn in _NEXT(conversation.pk).fetch():
-        if _ACTIVE(conversation.pk).fetch():
-            return
+    """If no turn is active, the oldest queued one becomes so. While people have the conversation, each in turn ends."""
+    while (queued := _NEXT(conversation.pk).fetch()) and not _ACTIVE(conversation.pk).fetch():
+        (turn,) = queued
         turn.conversation = conversation
         _activate(turn, heartbeat_at=conversation.locked_at)  # its time in the queue was not silence
+        if turn.active:
+            return
 
 
 def _activate(turn: Turn, **fields: Any) -> None:
-    context = turn.context_message_sequence or transcript.append_input(turn, to=turn).sequence
-    _move(turn, Status.PENDING, "ready", active=True, context_message_sequence=context, **fields)
-    dispatch.after_commit(turn)
+    _add_input(turn)
+    if turn.conversation.is_with_people:  # so its message is all that there is to it
+        _end(turn, Status.COMPLETED, starts_next=False)
+        return
+    _move(turn, Status.PENDING, "ready", active=True, **fields)
+    lines.offer_to_workers(turn)
+
+
+def _add_input(turn: Turn) -> None:
+    if turn.context_message_sequence is None:
+        turn.write(context_message_sequence=transcript.append_input(turn, to=turn).sequence)
 
 
 def claim(turn: Turn, budget_seconds: float) -> float:
     """Give a pending turn to this worker. Returns the seconds of active time that it has left."""
-    now, is_first = turn.conversation.locked_at, turn.started_at is None
+    now = turn.conversation.locked_at
+    is_first = turn.started_at is None
     seconds = budget_seconds if turn.seconds_left is None else turn.seconds_left
     _move(
         turn,
@@ -72,24 +90,32 @@ def claim(turn: Turn, budget_seconds: float) -> float:
         resends=0,
     )
     if is_first:
-        announce(signals.turn_started, turn=turn)
+        announce(signals.turn_started, turn)
     return seconds
 
 
 def note_progress(turn: Turn, **counts: int) -> None:
-    """A reply or a result was stored, so earlier crashes and deploys no longer count against the turn."""
-    wanted = {"recoveries": 0, "unknown_since": None, **counts}
+    """A reply or a result was stored, so earlier crashes, deploys and outages no longer count against the turn."""
+    wanted = {"recoveries": 0, "unknown_since": None, "outage_since": None, **counts}
     if changed := {name: value for name, value in wanted.items() if getattr(turn, name) != value}:
         turn.write(**changed)
 
 
-def absorb(turn: Turn, steering: Turn) -> Message:
-    _move(steering, Status.RUNNING, "absorbed", absorbed_by=turn, started_at=turn.conversation.locked_at)
-    announce(signals.turn_started, turn=steering)
-    return transcript.append_input(steering, to=turn)
+def absorb_steering(turn: Turn) -> list[Message]:
+    """Have the turns that were sent to steer this one join it. Returns their inputs, as its newest messages."""
+    conversation = turn.conversation
+    if conversation.last_turn_sequence == turn.sequence or conversation.is_with_people:
+        return []
+    inputs = []
+    for steering in conversation.turns.queued().steering():
+        _move(steering, Status.RUNNING, "absorbed", absorbed_by=turn, started_at=conversation.locked_at)
+        announce(signals.turn_started, steering)
+        inputs.append(transcript.append_input(steering, to=turn))
+    return inputs
 
 
-def hand_back(turn: Turn, reason: str) -> None:
+def unclaim(turn: Turn, reason: str) -> None:
+    """Its worker lets go of a running turn between two steps, so that any worker can go on with it."""
     _make_pending(turn, reason, **_release(turn, turn.conversation.locked_at))
 
 
@@ -104,7 +130,8 @@ def wake(turn: Turn) -> None:
 
 def await_deploy(turn: Turn, kind: str, name: str) -> None:
     """This worker doesn't know the turn's agent or tool. For a while, assume that a newer one will."""
-    now, grace = turn.conversation.locked_at, settings.DEPLOY_GRACE
+    now = turn.conversation.locked_at
+    grace = settings.DEPLOY_GRACE
     turn.write(unknown_since=turn.unknown_since or now)
     if turn.unknown_since and (now - turn.unknown_since).total_seconds() < grace:
         park(turn, f"unknown_{kind}", now + timedelta(seconds=min(_DEPLOY_RECHECK, grace)))
@@ -118,7 +145,7 @@ def await_deploy(turn: Turn, kind: str, name: str) -> None:
         fail(turn, f"unknown_{kind}", message.format(name=name), detail)
 
 
-def prognosis(turn: Turn) -> Literal["resumed", "stale", "failed"]:
+def recovery_outcome(turn: Turn) -> Literal["resumed", "stale", "failed"]:
     """What `recover` will do."""
     if turn.deadline_at and turn.heartbeat_at and turn.heartbeat_at >= turn.deadline_at:
         return "failed"
@@ -127,7 +154,7 @@ def prognosis(turn: Turn) -> Literal["resumed", "stale", "failed"]:
 
 def recover(turn: Turn) -> None:
     """Take a running turn from a worker that has gone silent."""
-    match prognosis(turn):
+    match recovery_outcome(turn):
         case "resumed":
             _make_pending(turn, "recovered", recoveries=turn.recoveries + 1, **_release(turn, turn.heartbeat_at))
         case "stale":
@@ -138,8 +165,14 @@ def recover(turn: Turn) -> None:
 
 
 def complete(turn: Turn, text: str, data: Any = None) -> None:
-    """For a turn that has no open call, to a tool or a model."""
+    """For a turn that has no open tool call or model call."""
     _end(turn, Status.COMPLETED, output_text=text, output_data=data)
+
+
+def complete_with_result(turn: Turn, result: Any) -> None:
+    """A terminal tool has given the answer."""
+    executions.close(turn)
+    complete(turn, as_text(result), result)
 
 
 def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text: str = "") -> None:
@@ -148,6 +181,25 @@ def fail(turn: Turn, code: str, message: str, detail: str = "", *, partial_text:
 
 def cancel(turn: Turn, *, tell_parent: bool = True) -> None:
     _stop(turn, Status.CANCELLED, "cancelled", gettext("The turn was cancelled."), tell_parent=tell_parent)
+
+
+def cancel_all(conversation: Conversation) -> None:
+    # Newest first, so that ending one promotes no other.
+    for turn in conversation.turns.unended().filter(absorbed_by=None).order_by("-sequence"):
+        cancel(turn, tell_parent=not turn.is_side_turn)
+
+
+def cancel_for_person(conversation: Conversation) -> None:
+    """What was queued still joins the transcript, since the person who takes over must read it."""
+    for turn in conversation.turns.unended().filter(absorbed_by=None):
+        if not turn.is_unheard_outcome:
+            _add_input(turn)
+        _stop(turn, Status.CANCELLED, "taken_over", gettext("A person has taken over."), starts_next=False)
+
+
+def complete_unreported(side_turn: Turn) -> None:
+    """For a background call whose end is no news to the agent."""
+    _end(side_turn, Status.COMPLETED, tell_parent=False)
 
 
 def give_up(turn: Turn, detail: str) -> None:
@@ -160,6 +212,7 @@ def reopen(turn: Turn) -> None:
         **dict.fromkeys(_ALLOWANCES, 0),
         "seconds_left": None,
         "unknown_since": None,
+        "outage_since": None,
         "context_window": None,
         "snapshot": None,
     }
@@ -175,22 +228,27 @@ def _stop(turn: Turn, status: Status, code: str, message: str, **outcome: Any) -
     _end(turn, status, error={"code": code, "message": clean(message)}, **outcome)
 
 
-def _end(turn: Turn, status: Status, *, tell_parent: bool = True, **outcome: Any) -> None:
+def _end(turn: Turn, status: Status, *, tell_parent: bool = True, starts_next: bool = True, **outcome: Any) -> None:
     for (child_id,) in _UNENDED_CHILDREN(turn.pk).fetch() if turn.has_children else ():
         cancel(locks.relative(turn, child_id), tell_parent=False)
-    now, reason = turn.conversation.locked_at, outcome.get("error", {}).get("code", "")
+    now = turn.conversation.locked_at
+    reason = outcome.get("error", {}).get("code", "")
     for each in (turn, *_absorbed(turn)):
         _move(each, status, reason, active=None, claim="", deadline_at=None, completed_at=now, **outcome)
-        announce(signals.turn_finished, turn=each)
+        announce(signals.turn_finished, each)
     for hook in on_end:
         hook(turn)
     if turn.parent_turn_id and tell_parent:
-        _report(turn, locks.relative(turn, turn.parent_turn_id))
-    if turn.sequence < turn.conversation.last_turn_sequence:
+        _report_to_parent(turn, locks.relative(turn, turn.parent_turn_id))
+    if turn.is_side_turn and tell_parent:
+        report_outcomes(outcomes.due_at_end_of(turn))
+    if turn.is_unheard_outcome:
+        outcomes.leave_for_next_turn(turn.conversation, turn.input)
+    if starts_next and turn.sequence < turn.conversation.last_turn_sequence:
         _promote(turn.conversation)
 
 
-def _report(child: Turn, parent: Turn) -> None:
+def _report_to_parent(child: Turn, parent: Turn) -> None:
     """Only the last child that a parent waits for wakes it. Each waking costs a claim, which reads all its rows."""
     if child.parent_tool_execution_id:
         delegated = parent.tool_executions.open().filter(effect="delegated")
@@ -202,6 +260,15 @@ def _report(child: Turn, parent: Turn) -> None:
         can_go_on = parent.status == Status.WAITING and not parent.wake_at and not parent.children.unended().exists()
     if can_go_on:
         wake(parent)
+
+
+def report_outcomes(ended: Iterable[outcomes.Outcome]) -> None:
+    for outcome in ended:
+        conversation = outcome.root.conversation
+        if conversation.is_of_group and conversation.group_id is None:  # the group has been deleted
+            outcomes.leave_for_next_turn(conversation, outcomes.text_of(outcome.execution))
+        else:
+            outcome.execution.write(outcome_turn=enqueue(conversation, **outcomes.turn_fields(outcome)))
 
 
 def _absorbed(turn: Turn) -> list[Turn]:
@@ -220,8 +287,9 @@ def _release(turn: Turn, active_until: datetime | None) -> dict[str, Any]:
 
 def _make_pending(turn: Turn, reason: str, **fields: Any) -> None:
     _move(turn, Status.PENDING, reason, heartbeat_at=turn.conversation.locked_at, **fields)
-    dispatch.after_commit(turn)
+    lines.offer_to_workers(turn)
 
 
 def _move(turn: Turn, status: Status, reason: str, *, wake_at: datetime | None = None, **fields: Any) -> None:
+    lines.note_move(turn, status)
     timeline.record(turn, {"status": status.value, "reason": reason}, status=status, wake_at=wake_at, **fields)

@@ -2,17 +2,33 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import overload
 
 from django.utils.translation import gettext
 
-from agentkit.engine.locks import locked_turn
-from agentkit.engine.transitions import turns
+from agentkit.engine.locks import for_update, locked_conversation, locked_execution, locked_turn
+from agentkit.engine.transitions import deliveries, turns
+from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict
-from agentkit.models import Turn
+from agentkit.models import Conversation, Delivery, Message, ToolExecution, Turn
+from agentkit.sql import transactions
 
 
-def cancel(turn: Turn) -> Turn:
-    """End a turn now, from any process. Raises `Conflict` if it has already ended."""
+@overload
+def cancel(turn: Turn) -> Turn: ...
+@overload
+def cancel(turn: ToolExecution) -> ToolExecution: ...
+@overload
+def cancel(turn: Conversation) -> Conversation: ...
+def cancel(turn: Turn | ToolExecution | Conversation) -> Turn | ToolExecution | Conversation:
+    """End a turn or a background call now, from any process. Raises `Conflict` if it has already ended.
+
+    Given a conversation, it ends the active turn and all queued ones, if there are any.
+    """
+    if isinstance(turn, Conversation):
+        return _cancel_turns_of(turn)
+    if isinstance(turn, ToolExecution):
+        return _cancel_background_call(turn)
     with _locked_lead(turn) as lead:
         if lead.has_ended:
             message = gettext("The turn can't be cancelled: it is already {status}.")
@@ -21,8 +37,32 @@ def cancel(turn: Turn) -> Turn:
         return Turn.objects.get(pk=turn.pk)
 
 
-def retry(turn: Turn) -> Turn:
-    """Reopen a failed, stale or cancelled turn. Calls that have a result keep it."""
+def _cancel_turns_of(given: Conversation) -> Conversation:
+    with locked_conversation(given.pk) as conversation:
+        if conversation.parent_id:
+            raise Conflict(gettext("A child's conversation takes turns only from its parent."))
+        turns.cancel_all(conversation)
+        return Conversation.objects.get(pk=given.pk)
+
+
+def _cancel_background_call(given: ToolExecution) -> ToolExecution:
+    with locked_execution(given) as execution:
+        if not execution.is_open:
+            message = gettext("The call can't be cancelled: it is already {status}.")
+            raise Conflict(message.format(status=execution.get_status_display()))
+        if not execution.background:
+            raise Conflict(gettext("Only a background call can be cancelled by itself. Cancel this one's turn."))
+        if execution.started_at and not execution.is_waiting:
+            raise Conflict(gettext("The call can't be cancelled: it has begun to run."))
+        if execution.early_answer is not None:
+            raise Conflict(gettext("This call has already had an answer."))
+        turns.cancel(execution.turn_in_charge)
+        return ToolExecution.objects.get(pk=execution.pk)
+
+
+def retry(turn: Turn, *, model: str = "") -> Turn:
+    """Reopen a failed, stale or cancelled turn, with another `model` if given. Tool calls keep their results."""
+    model = inputs.model(model)
     with _locked_lead(turn) as lead:
         if not lead.has_ended or lead.status == Turn.Status.COMPLETED:
             message = gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.")
@@ -33,8 +73,32 @@ def retry(turn: Turn) -> Turn:
             raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
         if lead.conversation.turns.filter(sequence__gt=lead.sequence).exclude(absorbed_by=lead).exists():
             raise Conflict(gettext("Only the conversation's latest turn can be retried."))
+        if lead.is_unheard_outcome:
+            raise Conflict(gettext("This turn never began, and the outcome that it brought is left for the next one."))
+        if lead.conversation.is_with_people or _has_changed_hands_since(lead):
+            raise Conflict(gettext("The turn can't be retried, because a person has been asked for or has taken over."))
+        if model:
+            lead.write(model=model)
         turns.reopen(lead)
         return Turn.objects.get(pk=turn.pk)
+
+
+def _has_changed_hands_since(turn: Turn) -> bool:
+    """A turn sees nothing that was said after it began, so it would go on as if no person had been there."""
+    handovers = turn.conversation.messages.filter(kind=Message.Kind.HANDOVER, author_name__isnull=False)
+    began_at = turn.context_message_sequence
+    return began_at is not None and handovers.filter(sequence__gt=began_at).exists()
+
+
+def redeliver(delivery: Delivery) -> Delivery:
+    """Run a delivery again now, with all its attempts, whether it has failed or is backing off."""
+    with transactions.atomic():
+        rows = Delivery.objects.filter(pk=delivery.pk)
+        locked = for_update(rows.exclude(status=Delivery.Status.RUNNING), skip_locked=True).first()
+        if locked is None:
+            raise Conflict(gettext("This delivery is running, or has been completed."))
+        deliveries.reopen(locked)
+        return rows.get()
 
 
 @contextmanager

@@ -1,17 +1,19 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from django.db import IntegrityError
 from django.db.models import Model, ProtectedError, RestrictedError
 from django.utils.translation import gettext
 
 from agentkit.blocks import text_block
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.registry import get_agent
-from agentkit.engine.locks import locked_conversation
+from agentkit.engine.locks import hold_deliveries_of, locked_conversation
 from agentkit.engine.transitions import transcript
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, InvalidInput
-from agentkit.models import AgentGroup, Conversation, Message, db
+from agentkit.models import AgentGroup, Conversation, Message
+from agentkit.sql import transactions
 
 
 def start(
@@ -23,8 +25,12 @@ def start(
     title: str = "",
     model: str = "",
     metadata: Mapping[str, Any] | None = None,
+    idempotency_key: str | None = None,
 ) -> Conversation:
-    """Begin a conversation with a registered agent, or with a group."""
+    """Begin a conversation with a registered agent, or with a group.
+
+    With an `idempotency_key`, the same agent, owner, tenant and key give the same conversation again.
+    """
     if subject is not None and not (isinstance(subject, Model) and subject.pk is not None):
         raise InvalidInput(f"The subject must be a saved model instance, not {subject!r}.", field="subject")
     conversation = Conversation(
@@ -39,9 +45,24 @@ def start(
     if subject is not None:
         conversation.subject = subject
         conversation.subject_id = str(subject.pk)
-    with db.atomic():
+    if idempotency_key:
+        return _start_once(conversation, inputs.text(idempotency_key, "idempotency_key", 255))
+    with transactions.atomic():
         conversation.insert()
     return conversation
+
+
+def _start_once(conversation: Conversation, key: str) -> Conversation:
+    owner_id = None if conversation.owner_id is None else str(conversation.owner_id)
+    conversation.idempotency_digest = inputs.digest(conversation.agent_name, owner_id, conversation.tenant, key)
+    same = Conversation.objects.filter(idempotency_digest=conversation.idempotency_digest)
+    try:
+        with transactions.atomic():
+            return same.first() or conversation.insert()
+    except IntegrityError:
+        if earlier := same.first():  # another process has just made it
+            return earlier
+        raise
 
 
 def add_message(
@@ -67,9 +88,11 @@ def change(conversation: Conversation, **fields: Any) -> Conversation:
 
 
 def delete(conversation: Conversation) -> None:
-    with locked_conversation(conversation.pk) as locked:
-        try:
-            locked.delete()
-        except (ProtectedError, RestrictedError) as error:
-            message = gettext("The conversation can't be deleted, because other records depend on it.")
-            raise Conflict(message, code="protected") from error
+    try:
+        with transactions.atomic():
+            hold_deliveries_of(conversation)
+            with locked_conversation(conversation.pk) as locked:
+                locked.delete()
+    except (ProtectedError, RestrictedError) as error:
+        message = gettext("The conversation can't be deleted, because other records depend on it.")
+        raise Conflict(message, code="protected") from error

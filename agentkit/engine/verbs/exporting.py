@@ -11,7 +11,8 @@ from agentkit.streaming import redaction
 from agentkit.text import jsonable
 
 _TIMES = ("id", "created_at")
-_TURN = ("sequence", "agent_name", "status", "input", "output_text", "output_data", "error", "usage", "cost")
+_MESSAGE = ("turn_id", "sequence", "role", "kind", "agent_name", "author_name", "metadata")
+_TURN = ("sequence", "agent_name", "status", "internal", "output_text", "output_data", "error", "usage", "cost")
 _CALL = ("turn_id", "tenant", "agent_name", "label", "provider", "model", "status", "usage", "cost")
 
 
@@ -19,7 +20,7 @@ def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
     """All of an owner's data, in every tenant, as JSON data.
 
     By default it is fit to hand to them. `include_hidden` adds what owners are never shown: internal messages and
-    conversations, and the details of private tools.
+    conversations, the details of private tools, and what was written for staff.
     """
     if not isinstance(owner, get_user_model()) or owner.pk is None:
         raise InvalidInput(f"The owner must be a saved user, not {owner!r}.", field="owner")
@@ -32,6 +33,7 @@ def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
         "model_calls": _rows(owner.agentkit_model_calls.all(), *_CALL),
         "decisions": _rows(owner.agentkit_decisions.all(), "tool_name", "status", "decided_at", "decision_reason"),
         "decision_records": _rows(Decision.objects.filter(decided_by=owner), "execution_id", "tool_name", "verdict"),
+        "messages_as_staff": _rows(owner.agentkit_messages.order_by("created_at"), "conversation_id", "kind", "text"),
         "memory_blocks": _rows(
             owner.agentkit_memory_blocks.all(), "tenant", "conversation_id", "group_id", "label", "description", "value"
         ),
@@ -58,19 +60,28 @@ def _conversation(conversation: Conversation, include_hidden: bool) -> dict[str,
 
 def _message(message: Message, include_hidden: bool) -> dict[str, Any]:
     content = message.content if include_hidden else redaction.content(message)
-    return _row(message, "turn_id", "sequence", "role", "kind", "agent_name", "metadata") | {"content": content}
+    return _row(message, *_MESSAGE) | {"content": content}
 
 
 def _turn(turn: Turn, include_hidden: bool) -> dict[str, Any]:
+    has_input = include_hidden or not turn.internal
     return _row(turn, *_TURN) | {
+        "input": turn.input if has_input else "",
         "tool_executions": [_execution(each, include_hidden) for each in turn.tool_executions.all()],
-        "files": [_file(each) for each in turn.attachments.all()],
+        "files": [_file(each) for each in turn.attachments.all() if has_input],
     }
 
 
 def _execution(execution: ToolExecution, include_hidden: bool) -> dict[str, Any]:
-    details = ("arguments", "validated_arguments", "result", "error") if include_hidden or not execution.private else ()
-    return _row(execution, "tool_name", "status", "decided_at", *details)
+    names = ["tool_name", "status", "background", "decided_at"]
+    if include_hidden or not execution.private:
+        names += ["arguments", "validated_arguments", "edited_arguments", "result", "error"]
+    if include_hidden or not (execution.private or execution.approval_permission):
+        names += ["summary", "preview"]
+    if include_hidden:
+        names += ["checked_by_id", "checked_at", "check_note"]
+    prompt = execution.wait_terms.prompt if include_hidden or execution.asks_owner else None
+    return _row(execution, *names) | {"prompt": prompt}
 
 
 def _file(attachment: Attachment) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checking what callers pass, so that nothing reaches a table that it can't hold."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,13 +9,13 @@ from django.utils.translation import gettext
 
 from agentkit import identity
 from agentkit.conf import settings
-from agentkit.exceptions import InvalidInput
+from agentkit.exceptions import InvalidInput, shorten
 from agentkit.text import MAX_DEPTH, clean, dumps, jsonable
 
 
 def text(value: object, field: str, limit: int, *, setting: str = "") -> str:
     if not isinstance(value, str):
-        raise InvalidInput(f"The {field} must be text, not a {type(value).__name__}.", field=field)
+        raise InvalidInput(f"The {field} must be text, not {type(value).__name__}.", field=field)
     if len(value) > limit:
         named = f" ({setting})" if setting else ""
         message = gettext("The {field} has {count} characters. The limit is {limit}{named}.")
@@ -43,6 +44,16 @@ def user(value: Any, field: str) -> Any:
     message = gettext("`{field}` must be a saved user or None, which this {kind} is not. Pass a row of {model}.")
     names = {"kind": value.__class__.__name__, "model": get_user_model()._meta.label}
     raise InvalidInput(message.format(field=field, **names), field=field)
+
+
+def flag(value: object, field: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"`{field}` must be True or False, not {shorten(repr(value))}.", field=field)
+    return value
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def metadata(value: object, field: str = "metadata") -> dict[str, Any]:

@@ -2,17 +2,21 @@
 
 import hashlib
 import math
+from dataclasses import replace
 from typing import Any
 
 from agentkit.conf import settings
 from agentkit.engine import dispatch
 from agentkit.engine.locks import locked_conversation
-from agentkit.engine.runner.work import Work, current_execution, current_work
+from agentkit.engine.runner.run import TurnRun, current_run
+from agentkit.engine.tools.invoking import current_execution
 from agentkit.engine.transitions import children, turns
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.waiting import finish, outside_transactions
 from agentkit.exceptions import ConfigurationError, LimitExceeded
-from agentkit.models import Conversation, Turn, db
+from agentkit.models import Conversation, Turn
+from agentkit.models.engine_keys import TurnOptions
+from agentkit.sql import transactions
 from agentkit.text import dumps
 
 
@@ -29,42 +33,42 @@ def run_nested(
     tenant: str = "",
 ) -> Turn:
     """Inside another turn it is that turn's child, for the same owner, and with a `key` it is run only once there."""
-    input, model = inputs.message_text(input, "input"), inputs.model(model)
-    options: dict[str, Any] = {
-        "definition": definition,
-        **({"ledger": inputs.text(ledger, "ledger", 200)} if ledger else {}),
-    }
+    input = inputs.message_text(input, "input")
+    model = inputs.model(model)
+    options = TurnOptions(definition=definition, ledger=inputs.text(ledger, "ledger", 200) if ledger else None)
 
     with outside_transactions(name.removeprefix("agentkit-")):
         # A signal's receiver may be called by a worker whose claim has just ended.
-        if (work := current_work.get(None)) and work.turn.claim:
-            return finish(_child_of(work, name, input, model or work.model, key, options))
-        if needs_model and not (model := model or settings.DEFAULT_MODEL):
+        if (run := current_run.get(None)) and run.turn.claim:
+            return finish(_child_of(run, name, input, model or run.model, key, options))
+        is_left_to_tenant = tenant and settings.TENANT_SETTINGS
+        if needs_model and not is_left_to_tenant and not (model := model or settings.DEFAULT_MODEL):
             message = 'No model was given. Pass model="provider:name", or set AGENTKIT["DEFAULT_MODEL"].'
             raise ConfigurationError(message)
         return finish(_on_its_own(name, input, model, options, owner, tenant))
 
 
-def _on_its_own(name: str, input: str, model: str, options: dict[str, Any], owner: Any, tenant: str) -> Turn:
-    with db.all_or_nothing():
+def _on_its_own(name: str, input: str, model: str, options: TurnOptions, owner: Any, tenant: str) -> Turn:
+    with transactions.all_or_nothing():
         fields = {"owner_id": getattr(owner, "pk", owner), "tenant": inputs.text(tenant, "tenant", 200)}
         pk = Conversation(agent_name=name, internal=True, **fields).insert().pk
         with locked_conversation(pk) as own, dispatch.driving_here(pk, math.inf):
-            return turns.enqueue(own, agent_name=name, input=input, model=model, options=options)
+            return turns.enqueue(own, options, agent_name=name, input=input, model=model)
 
 
-def _child_of(work: Work, name: str, input: str, model: str, key: str, options: dict[str, Any]) -> Turn:
-    runs_tools = options["definition"].get("runs_tools", False)
+def _child_of(run: TurnRun, name: str, input: str, model: str, key: str, options: TurnOptions) -> Turn:
+    runs_tools = bool(options.definition and options.definition.get("runs_tools"))
     if runs_tools and not key and (execution_id := current_execution.get(None)):
         # A tool that is run again after a crash must not repeat the effects that it had through here.
-        key = hashlib.sha256(dumps([execution_id, options["definition"], input]).encode()).hexdigest()
-    with work.claim.fence() as conversation:
-        parent, budget = conversation.turns.get(pk=work.claim.turn_id), work.agent.budget
-        for earlier in parent.children.filter(options__key=key) if key else ():
+        key = hashlib.sha256(dumps([execution_id, options.definition, input]).encode()).hexdigest()
+    with run.claim.fence() as conversation:
+        parent = conversation.turns.get(pk=run.claim.turn_id)
+        budget = run.agent.budget
+        for earlier in parent.children.with_key(key) if key else ():
             if runs_tools or not earlier.error:
                 return earlier
         if runs_tools and children.depth_left(parent, budget) <= 0:
             raise LimitExceeded("Turns are nested as deeply as the budget allows.", code="budget_depth")
         own = children.open_conversation(conversation, name, internal=True)
         with dispatch.driving_here(own.pk, math.inf):
-            return children.spawn(parent, budget, own, input=input, model=model, key=key, **options)
+            return children.spawn(parent, budget, own, input=input, model=model, options=replace(options, key=key))

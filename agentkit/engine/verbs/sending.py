@@ -1,20 +1,20 @@
-import hashlib
-from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
 from django.utils.translation import gettext
 
+from agentkit.blocks import Block
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
+from agentkit.engine import tenant_settings
 from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import spending, turns
 from agentkit.engine.verbs import files as file_input
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, IdempotencyMismatch, InvalidInput, LimitExceeded, suggest
 from agentkit.models import AgentGroup, Conversation, Turn
+from agentkit.models.engine_keys import IfBusy, TurnOptions
 from agentkit.providers import catalog
-
-IfBusy = Literal["queue", "reject", "interrupt", "steer"]
 
 
 def send(
@@ -26,17 +26,27 @@ def send(
     idempotency_key: str | None = None,
     model: str = "",
     ledger: str = "",
+    internal: bool = False,
 ) -> Turn:
-    """Add a turn to a conversation. Celery gets it when the surrounding transaction commits."""
+    """Add a turn to a conversation. Celery gets it when the surrounding transaction commits.
+
+    The input and files of an `internal` one are hidden from the owner. Its answer is not.
+    """
     if if_busy not in get_args(IfBusy):
         raise InvalidInput(f"if_busy can't be {if_busy!r}. {suggest(if_busy, get_args(IfBusy))}", field="if_busy")
     uploads = file_input.read(files)
     input = inputs.message_text(input, "input", may_be_blank=bool(uploads))
-    options: dict[str, Any] = {"if_busy": if_busy, "ledger": inputs.text(ledger, "ledger", 200)}
+    ledger = inputs.text(ledger, "ledger", 200)
+    internal = inputs.flag(internal, "internal")
     key = request = ""
     if idempotency_key:
-        key = _digest(inputs.text(idempotency_key, "idempotency_key", 255))
-        request = _digest(input, model, options, [(upload.name, upload.digest()) for upload in uploads])
+        key = inputs.digest(inputs.text(idempotency_key, "idempotency_key", 255))
+        file_digests = [(upload.name, upload.digest()) for upload in uploads]
+        # Stored digests must still match, so an option that is not in use adds nothing.
+        options = {"if_busy": if_busy, "ledger": ledger} | ({"internal": "yes"} if internal else {})
+        request = inputs.digest(input, model, options, file_digests)
+
+    tenant = tenant_settings.look_up_for_sending(conversation)
 
     with file_input.stored(uploads) as attachments, locked_conversation(conversation.pk) as locked:
         if locked.parent_id:
@@ -47,21 +57,29 @@ def send(
             return earlier
         model = inputs.model(model) or locked.model
         if locked.is_of_group:
-            options["definition"], max_tokens = _group_of(locked).definition(), None
+            definition = _group_of(locked).definition()
+            model_settings: Mapping[str, Any] = {}
+            takes_default = False
         else:
+            definition = None
             agent = get_agent(locked.agent_name)
-            model = model or agent.default_model()
-            max_tokens = catalog.settings_for(model, agent.model_settings).get("max_tokens")
-        options["files"] = [attachment.block() for attachment in attachments]
-        spending.check_room(locked, model, max_tokens)
-        _make_way(locked, if_busy)
+            model = model or agent.default_model(tenant=locked.tenant)
+            model_settings = agent.model_settings
+            takes_default = not agent.model
+        blocks: list[Block] = [attachment.block() for attachment in attachments]
+        if tenant and not locked.is_with_people:  # talking to a person costs nothing
+            expected = model or (tenant.default_model if takes_default else "")
+            max_tokens = catalog.settings_for(expected, model_settings, tenant).get("max_tokens")
+            spending.check_room(locked, tenant, expected, max_tokens)
+        _apply_if_busy(locked, if_busy)
         return turns.enqueue(
             locked,
+            TurnOptions(if_busy=if_busy, ledger=ledger or None, files=blocks or None, definition=definition),
             attachments,
             agent_name=locked.agent_name,
             input=input,
+            internal=internal,
             model=model,
-            options={name: value for name, value in options.items() if value},
             idempotency_digest=key or None,
             request_digest=request,
         )
@@ -73,19 +91,15 @@ def _group_of(conversation: Conversation) -> AgentGroup:
     return conversation.group
 
 
-def _make_way(conversation: Conversation, if_busy: IfBusy) -> None:
+def _apply_if_busy(conversation: Conversation, if_busy: IfBusy) -> None:
     if not (active := conversation.last_turn_sequence and conversation.turns.active().first()):
         return
     if if_busy == "reject":
         raise Conflict(gettext("The conversation is busy with turn {pk}.").format(pk=active.pk), code="busy")
     if if_busy == "interrupt":
         turns.cancel(active)
-    elif conversation.turns.queued().count() >= settings.MAX_QUEUED_TURNS:
+    elif conversation.turns.queued().sent().count() >= settings.MAX_QUEUED_TURNS:
         message = gettext("The conversation already has {limit} turns queued (MAX_QUEUED_TURNS).").format(
             limit=settings.MAX_QUEUED_TURNS
         )
         raise LimitExceeded(message, code="queue_full")
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()

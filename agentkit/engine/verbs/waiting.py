@@ -8,15 +8,16 @@ from typing import Any
 
 from agentkit.definitions.agents import Agent
 from agentkit.engine import dispatch, turn_context
-from agentkit.engine.runner.advancing import advance
+from agentkit.engine.advance import advance
 from agentkit.engine.sweep import Sweep
 from agentkit.engine.verbs.conversations import start
 from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import InTransaction, InvalidInput
-from agentkit.models import AgentGroup, Conversation, Turn, db
-from agentkit.models.prepared import Prepared
+from agentkit.models import AgentGroup, Conversation, Turn
 from agentkit.models.turn import ENDED
-from agentkit.sql import pools
+from agentkit.sql import pools, transactions
+from agentkit.sql.prepared import Prepared
+from agentkit.sql.retries import retrying
 
 _OF_CONVERSATION = ("owner", "subject", "tenant", "title", "metadata")
 _ENDED = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk, status__in=ENDED))
@@ -24,7 +25,7 @@ _LOOK = Prepared(Turn, lambda pk: Turn.objects.filter(pk=pk).with_needs_person()
 
 
 def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
-    """The turn, read again, once it has ended or needs a person. After `timeout` seconds, as it is then."""
+    """The turn, read again, once it has ended or waits for a decision or an answer. Or after `timeout` seconds."""
     with outside_transactions("wait_for"):
         for pause in pauses(timeout):
             time.sleep(pause)
@@ -41,7 +42,7 @@ def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: 
     if isinstance(target, Conversation) and of_conversation:
         raise InvalidInput(f"The conversation has already begun, so it takes no {', '.join(of_conversation)}.")
     with outside_transactions("run"):
-        with db.all_or_nothing():
+        with transactions.all_or_nothing():
             conversation = target if isinstance(target, Conversation) else start(target, **of_conversation)
             with dispatch.driving_here(conversation.pk, math.inf):
                 turn = send(conversation, input, **options)
@@ -49,12 +50,12 @@ def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: 
 
 
 def finish(turn: Turn) -> Turn:
-    """Drive a turn, and those that it waits for, until it has ended or needs a person."""
+    """Drive a turn, and those that it waits for, until it has ended or waits for a decision or an answer."""
     with dispatch.driving_here(turn.conversation_id, turn.sequence):
         idle = pauses(None)
         if turn.active and turn.status == Turn.Status.PENDING:
             advance(turn.pk)
-            for ended in db.persist(_ENDED(turn.pk).fetch):  # usual, and far cheaper than the look below
+            for ended in retrying(_ENDED(turn.pk).fetch):  # usual, and far cheaper than the look below
                 return ended
         while True:
             turn, is_settled = look_at(turn.pk)
@@ -62,21 +63,25 @@ def finish(turn: Turn) -> Turn:
                 return turn
             own = Turn.objects.filter(conversation=turn.conversation_id, sequence__lte=turn.sequence).active()
             ahead = own | Turn.objects.filter(root_turn__in=own).active()
-            if pending := ahead.filter(status=Turn.Status.PENDING).order_by("created_at").first():
-                advance(pending.pk)
+            pending = ahead.claimable().order_by("created_at").first()
+            if pending and advance(pending.pk):
                 idle = pauses(None)
                 continue
-            # It is waiting for a time, or running elsewhere. No worker may be there to sweep it.
+            # It is waiting for a time, running elsewhere, or held back by its tenant's running turns.
+            # No worker may be there to sweep any of them.
+            in_its_way = (
+                Turn.objects.claimed().filter(conversation__tenant=pending.conversation.tenant) if pending else ahead
+            )
             sweep = Sweep()
-            for stuck in sweep.candidates().filter(pk__in=ahead).exclude(status=Turn.Status.PENDING):
+            for stuck in sweep.candidates().filter(pk__in=in_its_way).exclude(status=Turn.Status.PENDING):
                 sweep.sweep_one(stuck.pk)
             pools.release()
             time.sleep(next(idle))
 
 
 def look_at(turn_id: str) -> tuple[Turn, bool]:
-    """A turn, and whether it has ended or stands behind a call that waits for a person."""
-    for turn in db.persist(_LOOK(turn_id).fetch):
+    """A turn, and whether it has ended or stands behind a tool call that waits for a decision or an answer."""
+    for turn in retrying(_LOOK(turn_id).fetch):
         return turn, turn.has_ended or bool(turn.needs_person)
     raise Turn.DoesNotExist(f"Turn {turn_id} has been deleted.")
 
@@ -100,7 +105,7 @@ def outside_transactions(verb: str) -> Iterator[None]:
 
 
 def refuse_in_transaction(verb: str) -> None:
-    if db.in_callers_transaction():
+    if transactions.in_callers_transaction():
         raise InTransaction(
             f"agentkit.{verb}() can't be called inside a transaction, where no worker sees the turn and its record "
             "could roll back. Call it after the commit. Under ATOMIC_REQUESTS, mark the view with "

@@ -1,6 +1,7 @@
 from agentkit.groups.manager import Finish, Manager, Speak
 from agentkit.groups.meeting import Meeting, render
 from agentkit.models import Message
+from agentkit.models.engine_keys import TurnOptions
 
 # One run reads no more than this. What is left waits for the next.
 MOST_READ = 200_000
@@ -36,11 +37,14 @@ class Sleeptime(Manager):
         return last.sequence if last else 0
 
     def _remember(self, meeting: Meeting) -> Speak | Finish:
-        turn, unprocessed = meeting.turn, meeting.transcript(after=self.cursor(meeting))
-        if "through" not in turn.options:  # fixed now, so that every member reads the same
+        turn = meeting.turn
+        unprocessed = meeting.transcript(after=self.cursor(meeting))
+        through = turn.engine_options.through
+        if through is None:  # fixed now, so that every member reads the same
             chosen = _first(self.to_remember(unprocessed))
-            turn.write(options={**turn.options, "through": chosen[-1].sequence if chosen else 0})
-        messages = [message for message in unprocessed if message.sequence <= turn.options["through"]]
+            through = chosen[-1].sequence if chosen else 0
+            turn.add_options(TurnOptions(through=through))
+        messages = [message for message in unprocessed if message.sequence <= through]
         if messages and len(meeting.speeches) < len(self.members):
             return Speak(self.members[len(meeting.speeches)], f"{render(messages, quoted=True)[0]}\n\n{CUE}")
         if messages:

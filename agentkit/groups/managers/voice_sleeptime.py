@@ -7,6 +7,7 @@ from agentkit.groups.manager import Finish, Speak
 from agentkit.groups.managers.sleeptime import Sleeptime
 from agentkit.groups.meeting import Meeting
 from agentkit.models import Message
+from agentkit.models.engine_keys import EngineMetadata
 
 
 class VoiceSleeptime(Sleeptime):
@@ -38,17 +39,19 @@ class VoiceSleeptime(Sleeptime):
 
     def _forget(self, meeting: Meeting) -> None:
         """Cover, in the manager's own conversation, the turns whose input and answer are both in memory."""
-        own, cursor = meeting.conversation_of(self.agent), self.cursor(meeting)
+        own = meeting.conversation_of(self.agent)
+        cursor = self.cursor(meeting)
         if own is None or not cursor:
             return
-        kept = own.turns.filter(options__heard__gte=cursor).first()
+        kept = own.turns.that_heard(cursor).first()
         covers = (kept.context_message_sequence or 1) - 1 if kept else own.last_message_sequence
         earlier = own.messages.filter(kind=Message.Kind.SUMMARY).last()
-        if covers > (earlier.metadata["covers"] if earlier else 0):
+        already = earlier.engine_metadata.covers if earlier else None
+        if covers > (already or 0):
             transcript.append(
                 own,
                 role=Message.Role.USER,
                 kind=Message.Kind.SUMMARY,
                 blocks=[text_block("It has been moved into your memory.")],
-                metadata={"covers": covers, "context": covers},
+                metadata=EngineMetadata(covers=covers, context=covers).stored(),
             )

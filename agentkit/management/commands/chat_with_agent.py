@@ -1,5 +1,7 @@
 import threading
+import time
 from concurrent.futures import Future
+from contextvars import copy_context
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -8,12 +10,16 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connections
 
 from agentkit.engine import dispatch
-from agentkit.engine.verbs import approvals, control, conversations, sending, waiting
-from agentkit.exceptions import AgentkitError, Conflict
+from agentkit.engine.advance import advance
+from agentkit.engine.sweep import Sweep
+from agentkit.engine.verbs import answers, approvals, control, conversations, sending, waiting
+from agentkit.exceptions import AgentkitError, Conflict, InvalidInput
+from agentkit.management.terminal import printable
 from agentkit.models import Conversation, ToolExecution, Turn
+from agentkit.models.tool_execution import ToolExecutionQuerySet
 from agentkit.streaming import state, watching
-from agentkit.streaming.events import Cursor, Event
-from agentkit.text import as_text
+from agentkit.streaming.events import Cursor, Event, TurnReader
+from agentkit.text import as_text, find_json
 
 
 class Command(BaseCommand):
@@ -40,28 +46,58 @@ class Command(BaseCommand):
                     self.say(f"[{error}]")
 
     def converse(self, conversation: Conversation, text: str) -> None:
-        turn, cursor = sending.send(conversation, text), Cursor()
+        """Run the turn, any outcome turns ahead of it, and then all that can follow from its background calls."""
+        sending.send(conversation, text)
         try:
-            while not self.follow(turn, cursor).has_ended:
-                tree = [turn, *turn.descendants.all()]
-                for execution in ToolExecution.objects.awaiting_decision().filter(turn__in=tree):
-                    self.decide(execution, conversation)
+            while turn := conversation.turns.active().first() or self.run_background_calls(conversation):
+                self.run_turn(turn, conversation)
         except KeyboardInterrupt:
-            control.cancel(turn)
+            for turn in conversation.turns.unended().order_by("-sequence"):
+                control.cancel(turn)
             self.say("\n[Stopped.]")
+
+    def run_turn(self, turn: Turn, conversation: Conversation) -> None:
+        cursor = Cursor()
+        while not self.follow(turn, cursor).has_ended:
+            tree = ToolExecution.objects.in_foreground().filter(turn__in=[turn, *turn.descendants.all()])
+            if not self.ask_about(tree, conversation):
+                time.sleep(0.25)  # it waits for another system, or for a time
+
+    def run_background_calls(self, conversation: Conversation) -> Turn | None:
+        """Until each has ended or waits. Gives the outcome turn that is next, if there is one."""
+        calls = ToolExecution.objects.submitted_in(conversation.pk)
+        side_turns = Turn.objects.filter(parent_tool_execution__in=calls)
+        while True:
+            for due in side_turns.due():
+                Sweep().sweep_one(due.pk)
+            if pending := side_turns.filter(status=Turn.Status.PENDING).first():
+                if not advance(pending.pk):
+                    time.sleep(0.25)  # its tenant is at its limit
+            elif not self.ask_about(calls, conversation):
+                return conversation.turns.active().first()
+
+    def ask_about(self, executions: ToolExecutionQuerySet, conversation: Conversation) -> bool:
+        """Whether any of them needed a person."""
+        undecided = list(executions.awaiting_decision())
+        unanswered = list(executions.awaiting_answer().exclude(wait_by=None))
+        for execution in undecided:
+            self.decide(execution, conversation)
+        for execution in unanswered:
+            self.answer(execution)
+        return bool(undecided or unanswered)
 
     def follow(self, turn: Turn, cursor: Cursor) -> Turn:
         """Drive a turn in another thread, and show it, until it ends or needs a person."""
         driven: Future[Turn] = Future()
-        threading.Thread(target=_drive, args=(turn, driven), daemon=True).start()
-        for batch in watching.batches(turn.pk, cursor, patience=0.1):
+        threading.Thread(target=copy_context().run, args=(_drive, turn, driven), daemon=True).start()
+        for batch in watching.batches(TurnReader(turn.pk, cursor), patience=0.1):
             for event in batch:
                 self.show(event)
             if driven.done() and not driven.result().has_ended:
                 break
         turn = driven.result()
         if not turn.has_ended:  # show all that led up to the question
-            for event in cursor.advance(state.load(turn.pk)):
+            for event in cursor.advance(state.WatchedTurn(turn.pk).load()):
                 self.show(event)
         return turn
 
@@ -77,12 +113,16 @@ class Command(BaseCommand):
             self.say(f"  -> {data['name']} {as_text(data['arguments'] or '')}")
         elif event.type == "tool_result":
             self.say(f"  <- {data['error']['message'] if data['error'] else as_text(data['result'])[:500]}")
+        elif event.type == "wait" and data["state"] == "started" and not data["by"]:
+            self.say(f"  .. {data['id']} waits until {data['expires_at']}")
         elif event.type == "done" and data["error"]:
             self.say(f"[{data['error']['code']}: {data['error']['message']}]")
 
     def decide(self, execution: ToolExecution, conversation: Conversation) -> None:
         by = conversation.owner
         self.say(f"{execution.tool_name} {as_text(execution.arguments)} needs approval.")
+        for line in filter(None, [execution.summary, execution.preview]):
+            self.say(f"  {as_text(line)}")
         permission = approvals.rule_for(execution).permission
         while not approvals.may_decide(by, execution):
             if not (name := self.ask(f"Decide as which user with {permission}? (empty to stop) ")):
@@ -97,20 +137,27 @@ class Command(BaseCommand):
         except Conflict as error:
             self.say(f"[{error}]")
 
+    def answer(self, execution: ToolExecution) -> None:
+        """Whoever has the terminal answers as the project's code does."""
+        terms = execution.wait_terms
+        is_text = terms.schema is None or terms.schema.get("type") == "string"
+        form = "" if is_text else f" (JSON that fits {as_text(terms.schema)})"
+        if (typed := self.ask(f"{terms.prompt or execution.tool_name}{form} ")) is None:
+            raise KeyboardInterrupt
+        try:
+            answers.resolve(execution, typed if is_text else next(find_json(typed), typed))
+        except (Conflict, InvalidInput) as error:
+            self.say(f"[{error}]")
+
     def ask(self, question: str) -> str | None:
         try:
-            return input(_printable(question)).strip()
+            return input(printable(question, keep="\n\t")).strip()
         except (EOFError, KeyboardInterrupt):
             return None
 
     def say(self, text: str, ending: str = "\n") -> None:
-        self.stdout.write(_printable(text), ending=ending)
+        self.stdout.write(printable(text, keep="\n\t"), ending=ending)
         self.stdout.flush()
-
-
-def _printable(text: str) -> str:
-    """A model's text must not be able to drive the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t\u200d" else "\ufffd" for c in text)
 
 
 def _drive(turn: Turn, driven: Future[Turn]) -> None:

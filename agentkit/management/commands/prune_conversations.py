@@ -4,7 +4,8 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db.models import ProtectedError, QuerySet, RestrictedError
 
 from agentkit.engine.locks import for_update
-from agentkit.models import Conversation, db
+from agentkit.models import Conversation
+from agentkit.sql import transactions
 
 BATCH = 100
 
@@ -20,12 +21,15 @@ class Command(BaseCommand):
         if not 0 <= older_than <= 36500:
             raise CommandError(f"--older-than takes a number of days, from 0 to 36500, not {older_than}.")
         idle = Conversation.objects.idle_for(days=older_than).order_by("pk")
-        total, deleted, last = idle.count(), 0, ""
+        total = idle.count()
+        deleted = 0
+        last = ""
         if dry_run:
             self.stdout.write(f"Dry run: {total} conversations would be deleted.")
             return
         while batch := list(idle.filter(pk__gt=last).values_list("pk", flat=True)[:BATCH]):
-            deleted, last = deleted + self.delete(idle, batch), batch[-1]
+            deleted = deleted + self.delete(idle, batch)
+            last = batch[-1]
             self.stdout.write(f"{deleted} of {total}")
         self.stdout.write(f"Deleted {deleted} conversations.")
 
@@ -40,7 +44,7 @@ class Command(BaseCommand):
 
 
 def _delete(idle: QuerySet[Conversation], batch: list[str]) -> int:
-    with db.atomic():
+    with transactions.atomic():
         locked = list(for_update(Conversation.objects.filter(pk__in=batch), skip_locked=True))
         # Asked again under the locks, since someone may have just written to one.
         still_idle = list(idle.filter(pk__in=[conversation.pk for conversation in locked]).values_list("pk", flat=True))

@@ -5,12 +5,15 @@ A history with large files fits in no snapshot. That client gets whole replies, 
 
 from collections.abc import Iterator
 
+from agentkit.definitions.waits import OWNER
 from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
 from agentkit.streaming.events import Event
 from agentkit.text import as_text, dumps
 
 # The official client fails on an event of over 10 MiB. This leaves room for the turn's own messages.
 LONGEST_SNAPSHOT = 8 * 1024 * 1024
+# It ends the id of a wait's interrupt, since the same tool call may have had one for its approval.
+QUESTION = "-q"
 
 
 class AGUIEncoder(ChunkEncoder):
@@ -24,29 +27,25 @@ class AGUIEncoder(ChunkEncoder):
         asked = [each for each in newest[:1] if each.get("role") == "user"]
         answered = newest[len(asked) :]
         history = (earlier or []) + asked
-        super().__init__(can_take_back=earlier is not None and _fits_a_snapshot(history))
-        self.turn_id, self.run, self.is_before_1 = turn_id, run, is_before_1
+        # A replay begins by dropping all that follows the user's message, and would not bring these back.
+        has_others = any(_is_stored_elsewhere(each, turn_id) for each in answered)
+        super().__init__(can_take_back=earlier is not None and not has_others and _fits_a_snapshot(history))
+        self.turn_id = turn_id
+        self.run = run
+        self.is_before_1 = is_before_1
         self.is_replay = self.can_take_back and bool(answered)
         self.already_shown = set() if self.can_take_back else _ids_in(answered)
         # A snapshot can't remove reasoning, but it can empty it.
         emptied = [{**each, "content": ""} for each in answered if each.get("role") == "reasoning"]
         self.messages = history + emptied if self.can_take_back else []
         self.replies = 0
-        self.unconfirmed: dict[str, Chunk] = {}
-        self.is_waiting = False
+        # What the owner has yet to confirm or answer. Until they have, the client refuses to send anything else.
+        self.interrupts: dict[str, Chunk] = {}
+        self.calls_shown: set[str] = set()
 
     def opening(self) -> str:
         chunks = [{"type": "RUN_STARTED", **self.run}, *([self._snapshot()] if self.is_replay else [])]
         return "".join(map(data_line, chunks))
-
-    def encode(self, batch: list[Event]) -> str:
-        text = super().encode(batch)
-        # Only the owner's own confirmations interrupt: until one is answered, the client refuses to send anything.
-        if self.is_waiting and self.unconfirmed and not self.is_finished:
-            self.is_finished = True
-            outcome = {"type": "interrupt", "interrupts": list(self.unconfirmed.values())}
-            text += data_line({"type": "RUN_FINISHED", **self.run, "outcome": outcome})
-        return text
 
     def chunks(self, batch: list[Event]) -> Iterator[Chunk]:
         for chunk in super().chunks(batch):
@@ -67,6 +66,21 @@ class AGUIEncoder(ChunkEncoder):
             role = "assistant" if channel == "text" else "reasoning"
             self.messages.append(message := {"id": self._id(channel), "role": role, "content": ""})
         return message
+
+    def render_pause(self) -> Iterator[Chunk]:
+        if self.client_calls:
+            for wait in self.client_calls.values():
+                if wait["id"] not in self.calls_shown | self.already_shown:  # it is a sub-agent's
+                    self.reply: Chunk = {"id": f"{wait['id']}-call", "role": "assistant"}
+                    yield from self.on_tool_call(wait)
+            pending = {} if self.is_before_1 else {"pendingToolCallIds": list(self.client_calls)}
+            outcome: Chunk = {"type": "success", **pending}
+        elif self.interrupts:
+            outcome = {"type": "interrupt", "interrupts": list(self.interrupts.values())}
+        else:
+            return
+        self.is_finished = True
+        yield {"type": "RUN_FINISHED", **self.run, "outcome": outcome}
 
     def render_start(self, channel: str) -> Iterator[Chunk]:
         if channel == "text":
@@ -100,7 +114,9 @@ class AGUIEncoder(ChunkEncoder):
             yield self._snapshot()
 
     def on_tool_call(self, data: Chunk) -> Iterator[Chunk]:
-        call, arguments = {"toolCallId": data["id"]}, dumps(data["arguments"] or {})
+        self.calls_shown.add(data["id"])
+        call = {"toolCallId": data["id"]}
+        arguments = dumps(data["arguments"] or {})
         if self.reply not in self.messages:
             self.messages.append(self.reply)
         function = {"name": data["name"], "arguments": arguments}
@@ -110,26 +126,39 @@ class AGUIEncoder(ChunkEncoder):
         yield {"type": "TOOL_CALL_END", **call}
 
     def on_tool_result(self, data: Chunk) -> Iterator[Chunk]:
-        self.unconfirmed.pop(data["id"], None)
+        self.interrupts.pop(data["id"], None)
         content = f"Error: {data['error']['message']}" if data["error"] else as_text(data["result"])
         result = {"role": "tool", "toolCallId": data["id"], "content": content}
         self.messages.append({"id": f"{data['id']}-result", **result})
         yield {"type": "TOOL_CALL_RESULT", "messageId": f"{data['id']}-result", **result}
 
     def on_approval(self, data: Chunk) -> Iterator[Chunk]:
-        self.unconfirmed.pop(data["id"], None)
+        self.interrupts.pop(data["id"], None)
         if (data["state"], data["by"]) == ("requested", "owner"):
-            self.unconfirmed[data["id"]] = {
+            self.interrupts[data["id"]] = {
                 "id": data["id"],
                 "reason": "tool_call",
                 "toolCallId": data["id"],
                 "responseSchema": {"type": "object", "properties": {"approved": {"type": "boolean"}}},
                 **({"expiresAt": data["expires_at"]} if data["expires_at"] else {}),
+                **({"message": data["summary"]} if "summary" in data else {}),
             }
         yield {"type": "CUSTOM", "name": "approval", "value": data}
 
+    def on_wait(self, data: Chunk) -> Iterator[Chunk]:
+        self.interrupts.pop(data["id"], None)
+        if (data["state"], data["by"]) == ("started", OWNER):
+            self.interrupts[data["id"]] = {
+                "id": data["id"] + QUESTION,
+                "reason": "input_required",
+                "toolCallId": data["id"],
+                "message": data["prompt"],
+                "expiresAt": data["expires_at"],
+                **({"responseSchema": data["expects"]} if data["expects"] else {}),
+            }
+        yield {"type": "CUSTOM", "name": "wait", "value": data}
+
     def on_status(self, data: Chunk) -> Iterator[Chunk]:
-        self.is_waiting = data["status"] == "waiting"
         yield {"type": "CUSTOM", "name": "status", "value": {**data, "turn": self.turn_id}}
 
     def on_done(self, data: Chunk) -> Iterator[Chunk]:
@@ -149,13 +178,21 @@ def _fits_a_snapshot(messages: list[Chunk]) -> bool:
     return sum(len(data_line(message)) for message in messages) <= LONGEST_SNAPSHOT
 
 
+def _is_stored_elsewhere(message: Chunk, turn_id: str) -> bool:
+    """Whether it was added to the transcript, is a reply by staff, or is part of another turn's answer."""
+    message_id = str(message.get("id"))
+    return message_id.startswith(("msg_", "turn_")) and not message_id.startswith(turn_id)
+
+
 def _ids_in(messages: list[Chunk]) -> set[str]:
     """Of the messages and tool calls that the client has. One that it had only begun is sent again."""
     whole = [each for each in messages if each.get("content") or each.get("role") == "tool"]
     for message in messages:
         if isinstance(calls := message.get("toolCalls"), list):
             whole += [call for call in calls if isinstance(call, dict) and _has_arguments(call)]
-    return {each["id"] for each in whole if isinstance(each.get("id"), str)}
+    # A client that ran a tool gave the result an id of its own.
+    results = {f"{each.get('toolCallId')}-result" for each in messages if each.get("role") == "tool"}
+    return results | {each["id"] for each in whole if isinstance(each.get("id"), str)}
 
 
 def _has_arguments(call: Chunk) -> bool:

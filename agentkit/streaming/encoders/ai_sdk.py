@@ -8,10 +8,11 @@ from agentkit.exceptions import ConfigurationError
 from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
 from agentkit.streaming.events import Event
 
-# The server runs every tool, so the client must never try to.
+# The client must not try to run a tool until `render_pause` asks it to.
 _OURS = {"providerExecuted": True}
 
 Version = tuple[int, ...]  # of the `ai` package. (7,) stands for the newest 7.
+NEWEST = (7,)
 # A client fails on a type of chunk that it doesn't know, and early ones on a field too.
 _SINCE_FINISH_REASON = (5, 0, 92)
 _SINCE_RESET_STEP = (7, 0, 70)
@@ -54,7 +55,19 @@ class AISDKEncoder(ChunkEncoder):
             yield {"type": "finish-step"}
         if self.has_replied or not self.in_step:
             yield {"type": "start-step"}
-        self.in_step, self.has_replied = True, False
+        self.in_step = True
+        self.has_replied = False
+
+    def render_pause(self) -> Iterator[Chunk]:
+        if not self.client_calls:
+            return
+        self.is_finished = True
+        for wait in self.client_calls.values():
+            call = {"toolCallId": wait["id"], "toolName": wait["name"], "input": wait["arguments"] or {}}
+            yield {"type": "tool-input-available", **call, "providerExecuted": False}
+        if self.in_step:
+            yield {"type": "finish-step"}
+        yield {"type": "finish", **dict.fromkeys(self.finish_reason, "tool-calls")}
 
     def render_start(self, channel: str) -> Iterator[Chunk]:
         yield from self._step()
@@ -88,6 +101,9 @@ class AISDKEncoder(ChunkEncoder):
     def on_approval(self, data: Chunk) -> Iterator[Chunk]:
         # Not the SDK's own approval parts, whose answers come back inside a history that anyone can write.
         yield {"type": "data-approval", "id": data["id"], "data": data}
+
+    def on_wait(self, data: Chunk) -> Iterator[Chunk]:
+        yield {"type": "data-wait", "id": data["id"], "data": data}
 
     def on_status(self, data: Chunk) -> Iterator[Chunk]:
         yield {"type": "data-status", "data": data, "transient": True}

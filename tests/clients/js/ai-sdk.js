@@ -1,4 +1,5 @@
-export function connect({ AbstractChat, DefaultChatTransport }, { site, conversation, headers }, report, complain) {
+export function connect(sdk, { site, conversation, headers }, report, complain) {
+  const { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls } = sdk;
   // What `useChat` is made of, with a plain object in place of React's state.
   class Chat extends AbstractChat {}
   const state = {
@@ -13,6 +14,9 @@ export function connect({ AbstractChat, DefaultChatTransport }, { site, conversa
     },
   };
   let output, cutNetwork;
+  let statuses = 0;
+  const ran = [];
+  let outputs = []; // what the next client-side tools give
   async function breakableFetch(...request) {
     const response = await fetch(...request);
     const start = (controller) => void (cutNetwork = () => controller.error(new TypeError("network error")));
@@ -24,13 +28,52 @@ export function connect({ AbstractChat, DefaultChatTransport }, { site, conversa
     transport: new DefaultChatTransport(options),
     state,
     onError: complain,
-    onData: (part) => part.type === "data-output" && (output = part.data),
-    onToolCall: () => complain(new Error("The client was asked to run a tool.")),
+    onData(part) {
+      if (part.type === "data-output") output = part.data;
+      if (part.type === "data-status") statuses += 1;
+      report();
+    },
+    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
+    onToolCall({ toolCall: { toolName: tool, toolCallId, input } }) {
+      if (!outputs.length) return complain(new Error("The client was asked to run a tool."));
+      const { output, error } = outputs.shift();
+      ran.push([tool, input]);
+      chat.addToolOutput({ tool, toolCallId, ...(error ? { state: "output-error", errorText: error } : { output }) });
+    },
   });
 
+  // The SDK posts the outputs by itself, and the promise of the first request doesn't always wait for that.
+  async function runningTools(given, begin) {
+    outputs = given;
+    await begin();
+    const isBusy = () => ["submitted", "streaming"].includes(state.status);
+    const hasOutputs = () => state.status === "ready" && lastAssistantMessageIsCompleteWithToolCalls(state);
+    do await new Promise((resolve) => setTimeout(resolve, 20));
+    while (isBusy() || hasOutputs());
+  }
+
   return {
-    state: () => ({ messages: chat.messages, output }),
+    state: () => ({ messages: chat.messages, output, ran, statuses }),
+    // As a page that is opened afresh.
+    async load() {
+      const response = await fetch(`${options.api}${conversation}/messages/`, { headers });
+      const messages = await response.json();
+      await sdk.validateUIMessages({ messages });
+      chat.messages = messages;
+    },
     send: (content) => chat.sendMessage(typeof content === "string" ? { text: content } : { parts: content }),
+    sendAndRunTools: (text, given) => runningTools(given, () => chat.sendMessage({ text })),
+    rejoinAndRunTools: (given) => runningTools(given, () => chat.resumeStream()),
+    // Without rejoining: the history says which calls are the client's to run.
+    runTools: (given) =>
+      runningTools(given, async () => {
+        const isOurs = (part) => part.state === "input-available" && !part.providerExecuted;
+        for (const { type, toolCallId, input } of chat.lastMessage.parts.filter(isOurs)) {
+          const tool = type.replace("tool-", "");
+          ran.push([tool, input]);
+          await chat.addToolOutput({ tool, toolCallId, output: outputs.shift().output });
+        }
+      }),
     postOnlyTheNewest() {
       const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
       chat.transport = new DefaultChatTransport({ ...options, prepareSendMessagesRequest });

@@ -1,0 +1,144 @@
+// What a conversation's events add up to. It knows nothing of the page or the network.
+
+export class Transcript {
+  /** Messages, tool calls, changes of hands and the endings of unfinished turns, oldest first. */
+  entries = [];
+  /** The tool calls among the entries, by id. */
+  calls = new Map();
+  /** The reply that is being written. */
+  draft = "";
+  /** The latest `state` event. It is null until the page has caught up. */
+  state = null;
+  firstTurnSequence = null;
+  latestTurn = null;
+  isGone = false;
+
+  #inputs = [];
+
+  get hasEarlierTurns() {
+    return this.firstTurnSequence > 1;
+  }
+
+  get isWithPeople() {
+    return this.state !== null && (this.state.held_by !== null || this.state.waits_for_person);
+  }
+
+  /** What the user has said, as far as the server has it: [{ turn, text }]. Earlier pages add nothing to it. */
+  get inputs() {
+    return [...this.#inputs, ...(this.state?.queued ?? []).map(({ id, text }) => ({ turn: id, text }))];
+  }
+
+  prepend(earlier) {
+    this.entries = [...earlier.entries, ...this.entries];
+    for (const [id, call] of this.calls) {
+      // A `state` event may have told of a background call. The one among the entries is what must be kept up to date.
+      if (earlier.calls.has(id)) earlier.calls.get(id).outcome ??= call.outcome;
+      else earlier.calls.set(id, call);
+    }
+    this.calls = earlier.calls;
+    this.firstTurnSequence = earlier.firstTurnSequence;
+  }
+
+  apply({ type, data }) {
+    switch (type) {
+      case "turn":
+        return this.#beginTurn(data);
+      case "text_delta":
+        this.draft += data.text;
+        return;
+      case "reset":
+        this.draft = "";
+        return;
+      case "message":
+        return this.#addMessage(data);
+      case "tool_call":
+        this.#call(data).isOwn = true;
+        return;
+      case "approval":
+      case "wait":
+        // A sub-agent's tool call has no `tool_call` event, so this may be the first that is heard of it.
+        this.#call(data);
+        return;
+      case "tool_result":
+        return this.#endCall(data);
+      case "status":
+        if (data.reason === "retried") this.#remove(`ending-${data.turn}`);
+        return;
+      case "done":
+        return this.#endTurn(data);
+      case "hands":
+        this.entries.push({ ...data, kind: "hands", key: `hands-${data.sequence}` });
+        return;
+      case "state":
+        this.state = data;
+        for (const call of data.calls) {
+          if (call.background) this.#know({ ...call, turn: this.latestTurn });
+        }
+        return;
+      case "deleted":
+        this.isGone = true;
+    }
+  }
+
+  /** The calls whose results no event will bring, and which seem to have ended: sub-agents' and background ones. */
+  callsToLookUp() {
+    const open = new Set([this.state.person_request, ...this.state.calls.map((call) => call.id)]);
+    return [...this.calls.values()].filter(({ id, outcome, isOwn, isSubmitted }) => {
+      if (!outcome) return !open.has(id) && (isSubmitted || !isOwn);
+      // One that ends while people have the conversation gets its outcome turn only when they hand it back.
+      return outcome.background && !outcome.outcome_turn && !this.isWithPeople;
+    });
+  }
+
+  #beginTurn({ turn, sequence, unsent }) {
+    this.firstTurnSequence ??= sequence;
+    this.latestTurn = turn;
+    if (!unsent) return;
+    this.#inputs.push({ turn, text: unsent.text });
+    this.entries.push({ ...unsent, kind: "message", key: `unsent-${turn}`, turn, role: "user", isUnsent: true });
+  }
+
+  #addMessage(message) {
+    this.draft = "";
+    if (message.role === "user") {
+      this.#inputs.push({ turn: message.turn, text: message.text });
+      this.#remove(`unsent-${message.turn}`);
+    }
+    if (message.text.trim() || message.files.length)
+      this.entries.push({ ...message, kind: "message", key: message.id });
+  }
+
+  /** A call joins the entries at its own first event. A `state` event may have told of it before that. */
+  #call(data) {
+    const call = this.#know(data);
+    if (!call.isListed) this.entries.push(Object.assign(call, { turn: data.turn, isListed: true }));
+    return call;
+  }
+
+  #know({ id, name, turn }) {
+    if (!this.calls.has(id)) this.calls.set(id, { kind: "call", key: id, id, name, turn, outcome: null });
+    return this.calls.get(id);
+  }
+
+  #endCall(data) {
+    const call = this.#call(data);
+    if (data.status === "submitted") call.isSubmitted = true;
+    else call.outcome = data;
+  }
+
+  #endTurn({ turn, status, error, output_text: answer }) {
+    const own = this.entries.filter((entry) => entry.turn === turn);
+    if (status !== "completed") {
+      if (!own.some((entry) => entry.isUnsent)) {
+        this.entries.push({ kind: "ending", key: `ending-${turn}`, turn, status, code: error?.code });
+      }
+    } else if (answer && own.at(-1)?.kind === "call" && !own.some((entry) => entry.text?.trim() === answer.trim())) {
+      // A terminal tool gave the answer, so no message holds it.
+      this.entries.push({ kind: "message", key: `answer-${turn}`, turn, role: "assistant", text: answer, files: [] });
+    }
+  }
+
+  #remove(key) {
+    this.entries = this.entries.filter((entry) => entry.key !== key);
+  }
+}

@@ -1,0 +1,30 @@
+"""What it costs a worker to choose and claim a turn, as the backlog grows."""
+
+from argparse import Namespace
+from statistics import median
+
+from benchmarks.harness import report
+from benchmarks.harness.deployment import Deployment
+
+WARM_UP = 5
+# For each way in which the backlog is shared, its turns a tenant (None for all), and the cases that are timed on it.
+SHAPES = {
+    "one tenant": (None, ["no limit", "a limit", "passing a full tenant"]),
+    "100 turns a tenant": (100, ["no limit", "a limit"]),
+}
+
+
+def run(options: Namespace) -> None:
+    total = 3000 if options.quick else 100_000
+    rounds = options.rounds or (5 if options.quick else 101)
+    print(f"  {total // 10:,} pending turns, and then {total:,}", flush=True)
+    for shape, (each, cases) in SHAPES.items():
+        with Deployment() as small, Deployment() as large:
+            for site, count in ((small, total // 10), (large, total)):
+                report.expect("pending turns", site.console.call("fill_lines", count, each), count)
+            for case in cases:
+                samples: dict[Deployment, list[float]] = {small: [], large: []}
+                for site in report.interleaved([small, large], WARM_UP + rounds):
+                    samples[site].append(1000 * site.console.call("time_claim", case))
+                before, after = (median(values[WARM_UP:]) for values in samples.values())
+                report.at_most(f"{f'{shape}, {case}':<41}{before:>7.1f} ->{after:>7.1f} ms", after / before, 2, "x")
