@@ -74,7 +74,11 @@ def _beneath(root: Conversation, conversation_id: str) -> Conversation:
 @contextmanager
 def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | None]:
     """A transaction that holds a turn and its conversation. None if it was deleted, or is being skipped."""
-    with transactions.atomic(*(lock(turn_id) for lock in _FOR_TURN[skip_locked])) as (roots, turns):
+    lock_root, lock_turn = _FOR_TURN[skip_locked]
+    # One that skips the root must leave the turn alone, or the root's holder would skip that in its turn.
+    together = [] if skip_locked else [lock_turn(turn_id)]
+    with transactions.atomic(lock_root(turn_id), *together) as (roots, *others):
+        turns: list[Any] = lock_turn(turn_id).fetch() if skip_locked and roots else next(iter(others), [])
         turn = turns[0] if roots and turns else None
         if turn:
             turn.conversation = _beneath(roots[0], turn.conversation_id)

@@ -7,6 +7,7 @@ from django.db import connection, transaction
 import agentkit
 from agentkit import Budget, tool
 from agentkit.definitions import registry
+from agentkit.engine.locks import locked_conversation, locked_turn
 from agentkit.engine.runner.run import current_run
 from agentkit.models import Conversation, Turn
 from agentkit.tasks import advance_turn, sweep_stale_turns
@@ -177,6 +178,26 @@ def test_a_locked_turn_is_skipped_and_holds_up_no_other(orphan):
     with transaction.atomic():
         Turn.objects.select_for_update().get(pk=orphan.pk)
         assert in_thread(sweep_stale_turns).result(10) == {other.pk: "resent"}
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has no row locks")
+def test_a_sweep_that_skips_a_conversation_leaves_its_turn_to_the_one_that_has_it(orphan):
+    has_skipped, may_go = threading.Event(), threading.Event()
+
+    def skip():
+        with locked_turn(orphan.pk, skip_locked=True) as turn:
+            has_skipped.set()
+            assert may_go.wait(10)
+            return turn
+
+    age()
+    with locked_conversation(orphan.conversation_id):
+        other = in_thread(skip)
+        assert has_skipped.wait(10)
+        swept = sweep_stale_turns()
+        may_go.set()
+    assert other.result(10) is None
+    assert swept == {orphan.pk: "resumed"}
 
 
 def test_a_time_slice_hands_the_turn_back_between_steps(agent, model, chat, configure):
