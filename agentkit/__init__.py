@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from agentkit.definitions.listeners import listen
     from agentkit.definitions.registry import register
     from agentkit.definitions.skills import Skill
+    from agentkit.definitions.tool_output import Source, ToolOutput
     from agentkit.definitions.tools import tool
     from agentkit.definitions.waits import Wait
     from agentkit.engine.health import ahealth, health
@@ -50,8 +51,10 @@ __all__ = [
     "Approval",
     "Budget",
     "Skill",
+    "Source",
     "ToolContext",
     "ToolError",
+    "ToolOutput",
     "Wait",
     "aadd_message",
     "aapprove",
@@ -104,6 +107,7 @@ _HOMES = {
     "definitions.listeners": ["listen"],
     "definitions.registry": ["register"],
     "definitions.skills": ["Skill"],
+    "definitions.tool_output": ["Source", "ToolOutput"],
     "definitions.tools": ["tool"],
     "definitions.waits": ["Wait"],
     "engine.health": ["ahealth", "health"],

@@ -14,6 +14,7 @@ from django.utils.module_loading import import_string
 
 from agentkit.conf import Defaults, settings
 from agentkit.definitions import registry
+from agentkit.definitions.agents import is_middleware
 from agentkit.definitions.listeners import listeners
 from agentkit.definitions.registry import OWN_PREFIXES
 from agentkit.engine.transitions.spending import Cap
@@ -90,11 +91,22 @@ def _entries() -> Iterator[CheckMessage]:
                 import_string(path)
         except ImportError as error:
             yield Error(f'AGENTKIT["{name}"] can\'t be imported.', str(error), id="agentkit.E004")
+    yield from _middleware()
     if settings.REDIS_URL and not settings.REDIS_URL.startswith(("redis://", "rediss://", "unix://")):
         yield Error('AGENTKIT["REDIS_URL"] must begin with redis://, rediss:// or unix://.', id="agentkit.E003")
     if settings.STORAGE != Defaults.STORAGE and settings.STORAGE not in storages.backends:
         hint = suggest(settings.STORAGE, storages.backends)
         yield Error(f"STORAGES has no alias {settings.STORAGE!r}.", hint, id="agentkit.E003")
+
+
+def _middleware() -> Iterator[CheckMessage]:
+    for path in settings.MIDDLEWARE:
+        try:
+            if not is_middleware(import_string(path)):
+                hint = "It must be a plain function, not an async one, of the context, the request and get_reply."
+                yield Error(f'{path!r} in AGENTKIT["MIDDLEWARE"] is no middleware.', hint, id="agentkit.E003")
+        except ImportError as error:
+            yield Error(f'{path!r} in AGENTKIT["MIDDLEWARE"] can\'t be imported.', str(error), id="agentkit.E004")
 
 
 def _models() -> Iterator[CheckMessage]:

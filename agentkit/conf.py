@@ -40,6 +40,7 @@ class Defaults:
     TENANT_SETTINGS: str | None = None
     PERMISSION_CHECKER: str | None = None
     TURN_CONTEXT: str | None = None
+    MIDDLEWARE: Sequence[str] = ()
 
     MAX_RUNNING_TURNS: int | None = None
     MAX_QUEUED_TURNS: int = 20

@@ -25,7 +25,8 @@ class ModelCallAdmin(AttemptAdmin):
     search_help_text = _("A username, a model without its provider, a label, a tenant or an id.")
     fields = [
         *("id", "turn", "owner", "tenant", "agent_name", "label", "provider", "model", "status_badge"),
-        *("finish_reason", "its_usage", "cost", "latency_ms", "its_error", "its_error_detail", "created_at"),
+        *("intercepted_by", "finish_reason", "its_usage", "cost", "latency_ms", "its_error", "its_error_detail"),
+        "created_at",
     ]
 
     its_usage = preformatted("usage", _("usage"))
@@ -43,7 +44,8 @@ class ModelCallAdmin(AttemptAdmin):
 
     @admin.display(description=_("status"))
     def state(self, call: ModelCall) -> str:
-        return display.with_note(self.status_badge(call), display.cause(call.error))
+        intercepted = call.intercepted_by and gettext("intercepted by %(name)s") % {"name": call.intercepted_by}
+        return display.with_note(self.status_badge(call), display.cause(call.error), intercepted)
 
     @admin.display(description=_("cost"))
     def its_cost(self, call: ModelCall) -> str:

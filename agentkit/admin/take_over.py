@@ -76,7 +76,7 @@ class InboxAdmin(PageAdmin):
     def file_view(self, request: HttpRequest, pk: str, file_id: str) -> FileResponse:
         files = Attachment.objects.filter(turn__conversation=_conversation_for(request.user, pk), turn__internal=False)
         try:
-            return files.get(pk=file_id).download()
+            return files.get(pk=file_id, tool_execution=None).download()
         except Attachment.DoesNotExist:
             raise Http404 from None
 

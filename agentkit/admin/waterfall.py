@@ -56,7 +56,7 @@ def bars_of(turn: Turn) -> list[Bar]:
 def _work(turn: Turn, now: datetime) -> Iterator[Bar]:
     for model_call in turn.model_calls.all():
         tokens = None if model_call.input_tokens is None else model_call.input_tokens + (model_call.output_tokens or 0)
-        label = f"{model_call.provider}:{model_call.model}"
+        label = model_call.intercepted_by or f"{model_call.provider}:{model_call.model}"
         end = model_call.completed_at or now
         yield Bar(
             "modelcall", label, model_call.created_at, end, model_call.pk, model_call.status, tokens, model_call.cost

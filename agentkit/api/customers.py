@@ -13,13 +13,14 @@ from agentkit.api.access import Access
 from agentkit.api.base import View
 from agentkit.exceptions import LimitExceeded
 from agentkit.models import AgentGroup, Conversation, ToolExecution, Turn
+from agentkit.models.turn import INPUT_REJECTED
 from agentkit.streaming.encoders.base import Encoder
 from agentkit.streaming.events import Event
 
 
 def _without_details(shown: dict[str, Any]) -> dict[str, Any]:
     """An error's message may name a model, a price or a cap. A chat chooses its own words by the code."""
-    if not shown.get("error"):
+    if not shown.get("error") or shown["error"]["code"] == INPUT_REJECTED:  # whose words are meant for the customer
         return shown
     return shown | {"error": {"code": shown["error"]["code"], "message": gettext("This could not be finished.")}}
 

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from django.utils.translation import gettext
 from rest_framework import serializers
 
+from agentkit.engine.transitions import outputs
 from agentkit.engine.verbs import edits
 from agentkit.engine.verbs.answers import may_answer
 from agentkit.engine.verbs.approvals import may_decide
@@ -112,7 +113,7 @@ class AttachmentOut(serializers.ModelSerializer[Attachment]):
 
     class Meta:
         model = Attachment
-        fields = ["id", "name", "media_type", "size", "assumed_encoding"]
+        fields = ["id", "name", "media_type", "size", "assumed_encoding", "tool_execution"]
 
 
 class TurnOut(serializers.ModelSerializer[Turn]):
@@ -121,7 +122,7 @@ class TurnOut(serializers.ModelSerializer[Turn]):
     cost = Dollars()
     error = ErrorOut(allow_null=True)
     output_data = serializers.JSONField()
-    attachments = AttachmentOut(many=True)
+    attachments = AttachmentOut(source="attachments_for_owner", many=True)
 
     class Meta:
         model = Turn
@@ -134,7 +135,7 @@ class TurnOut(serializers.ModelSerializer[Turn]):
         validators: list[Any] = []
 
     def to_representation(self, turn: Turn) -> dict[str, Any]:
-        return super().to_representation(turn) | ({"input": "", "attachments": []} if turn.internal else {})
+        return super().to_representation(turn) | ({"input": ""} if turn.internal else {})
 
 
 class TreeOut(serializers.ModelSerializer[Turn]):
@@ -177,12 +178,13 @@ class MessageOut(serializers.ModelSerializer[Message]):
     )
     content = serializers.SerializerMethodField()
     text = serializers.SerializerMethodField()
+    rejection = serializers.SerializerMethodField(help_text="Why an input check keeps it from the model, if one does.")
 
     class Meta:
         model = Message
         fields = [
             *("id", "conversation", "turn", "sequence", "role", "kind", "agent", "author", "content", "text"),
-            *("tool_execution", "provider_message_id", "metadata", "created_at"),
+            *("tool_execution", "rejection", "provider_message_id", "metadata", "created_at"),
         ]
 
     def get_content(self, message: Message) -> list[dict[str, Any]]:
@@ -190,6 +192,9 @@ class MessageOut(serializers.ModelSerializer[Message]):
 
     def get_text(self, message: Message) -> str:
         return redaction.text(message)
+
+    def get_rejection(self, message: Message) -> str | None:
+        return message.rejection or None
 
 
 class WaitOut(Output):
@@ -208,6 +213,19 @@ class WaitOut(Output):
         return super().to_representation({**wait, "expires_at": execution.wait_expires_at})
 
 
+class FileOut(Output):
+    id = serializers.CharField(help_text="An attachment's.")
+    name = serializers.CharField()
+    media_type = serializers.CharField()
+    size = serializers.IntegerField()
+
+
+class SourceOut(Output):
+    title = serializers.CharField()
+    address = serializers.CharField(help_text="As the tool gave it. It is text, and must not be made a link.")
+    url = serializers.CharField(allow_null=True, help_text="The address, if it is http, https or a path.")
+
+
 class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     arguments = serializers.DictField(allow_null=True, help_text="As the model wrote them.")
     validated_arguments = serializers.DictField(
@@ -219,6 +237,8 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
     preview = serializers.JSONField(help_text="For the approver: the result of a trial run that was rolled back.")
     wait = WaitOut(source="*", allow_null=True, help_text="Null unless its tool returned a `Wait`.")
     result = serializers.JSONField()
+    files = FileOut(many=True)
+    sources = SourceOut(many=True)
     error = ErrorOut(allow_null=True)
     agent = serializers.CharField(source="turn.agent_name")
     requested_for = serializers.CharField(source="turn.conversation.owner_id", allow_null=True, help_text="The owner.")
@@ -230,12 +250,14 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
             *("id", "turn", "tool_call_id", "tool_name", "status", "arguments", "validated_arguments", "result"),
             *("error", "agent", "requested_for", "approval_expires_at", "decided_by", "decided_at", "decision_reason"),
             *("summary", "preview", "editable", "edited_arguments", "wait", "background", "outcome_turn"),
-            *("created_at", "updated_at", "started_at", "completed_at"),
+            *("files", "sources", "created_at", "updated_at", "started_at", "completed_at"),
         ]
 
     def to_representation(self, execution: ToolExecution) -> dict[str, Any]:
         shown = super().to_representation(execution)
         shown |= {"result": redaction.result(execution), "error": redaction.error(execution)}
+        if not outputs.is_for_owner(execution):
+            shown |= {"files": [], "sources": []}
         user = self.context["request"].user
         is_briefed = shown["summary"] or shown["preview"] is not None or shown["editable"]
         if is_briefed and not may_decide(user, execution):
@@ -264,5 +286,5 @@ class ModelCallOut(serializers.ModelSerializer[ModelCall]):
         model = ModelCall
         fields = [
             *("id", "turn", "agent", "label", "provider", "model", "status", "usage", "cost", "latency_ms"),
-            *("finish_reason", "error", "created_at", "completed_at"),
+            *("finish_reason", "intercepted_by", "error", "created_at", "completed_at"),
         ]

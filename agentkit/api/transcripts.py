@@ -7,12 +7,11 @@ from typing import Any
 from django.db.models import F, Q, QuerySet
 
 from agentkit.blocks import text_block
-from agentkit.definitions.waits import CLIENT, OWNER
-from agentkit.models import Conversation, Message, ToolExecution, Turn
+from agentkit.models import Conversation, Message, Turn
 from agentkit.streaming import redaction
 from agentkit.streaming.encoders.history import Answer, Entry, Said
 from agentkit.streaming.events import Cursor
-from agentkit.streaming.state import TurnState
+from agentkit.streaming.state import TurnState, details_in
 
 # A queued turn's input is no message yet. This ends the id that stands for it.
 QUEUED = "-input"
@@ -63,10 +62,10 @@ def _entries(messages: list[Message], turns: dict[str, Turn]) -> list[Entry]:
 
     end = messages[-1].sequence + 1 if messages else 0
     placed += [(end, _queued_input(turn)) for turn in turns.values() if _is_queued(turn) and not turn.internal]
-    questions = _questions([turns[pk] for pk in answers])
+    details = details_in([turns[pk] for pk in answers], {})
     for pk, replies in answers.items():
         turn = turns[pk]
-        events = list(Cursor().advance(TurnState(turn, replies, questions=questions)))
+        events = list(Cursor().advance(TurnState(turn, replies, details=details)))
         placed.append((replies[-1].sequence if turn.has_ended else end + 1, Answer(turn, events)))
     return [entry for _, entry in sorted(placed, key=lambda pair: pair[0])]
 
@@ -78,12 +77,6 @@ def _is_queued(turn: Turn) -> bool:
 def _queued_input(turn: Turn) -> Said:
     blocks = [text_block(turn.input), *(turn.engine_options.files or [])]
     return Said(turn.pk + QUEUED, Message.Role.USER, redaction.content(Message(blocks=blocks)), turn)
-
-
-def _questions(turns: list[Turn]) -> dict[str, dict[str, Any]]:
-    waits = [entry["wait"] for turn in turns for entry in turn.timeline if "wait" in entry]
-    asked = ToolExecution.objects.filter(pk__in={wait["id"] for wait in waits if wait["by"] in (OWNER, CLIENT)})
-    return {execution.pk: redaction.question(execution) for execution in asked}
 
 
 def turn_to_rejoin(conversation: Conversation, message_id: str, *, catches_up: bool) -> Turn | None:

@@ -4,8 +4,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from inspect import iscoroutinefunction
-from typing import Any, Literal, Protocol, Self
+from inspect import iscoroutinefunction, signature
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from django.utils.functional import Promise, cached_property
 
@@ -20,7 +20,11 @@ from agentkit.definitions.tools import Tool, check_name
 from agentkit.exceptions import ConfigurationError, shorten
 from agentkit.text import clean
 
+if TYPE_CHECKING:
+    from agentkit.providers import Reply, Request
+
 Check = Callable[[ToolContext, Any], bool | Text]
+Middleware = Callable[[ToolContext, "Request", Callable[..., "Reply"]], "Reply"]
 
 LONGEST_OUTAGE_TIMEOUT = timedelta(days=1)
 
@@ -30,6 +34,21 @@ is_choosing_tools: ContextVar[bool] = ContextVar("agentkit_is_choosing_tools", d
 
 def is_model_name(model: object) -> bool:
     return isinstance(model, str) and len(model) <= 200 and all(model.partition(":")) and clean(model) == model
+
+
+def is_middleware(function: object) -> bool:
+    return _is_plain_function(function, of=3)
+
+
+def _is_plain_function(function: object, *, of: int) -> bool:
+    """Whether it can be called with this many arguments, and need not be awaited."""
+    if not callable(function) or iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__):
+        return False
+    try:
+        signature(function).bind(*range(of))
+    except TypeError:
+        return False
+    return True
 
 
 class OffersTool(Protocol):
@@ -53,6 +72,8 @@ class Agent:
     budget: Budget = field(default_factory=Budget)
     output: Any = None
     output_checks: Sequence[Check] = ()
+    input_checks: Sequence[Check] = ()
+    middleware: Sequence[Middleware] = ()
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     fallback_models: Sequence[str] = ()
     outage_timeout: timedelta | float | None = None
@@ -64,7 +85,8 @@ class Agent:
     def __post_init__(self) -> None:
         check_name(self.name, "an agent")
         kinds = {"skills": Skill, "sub_agents": Agent, "toolkits": Toolkit, "fallback_models": str}
-        for name in (*([] if self.chooses_tools else ["tools"]), "output_checks", *kinds):
+        tools = [] if self.chooses_tools else ["tools"]
+        for name in (*tools, "output_checks", "input_checks", "middleware", *kinds):
             value = getattr(self, name)
             kind = kinds.get(name, object)
             if not (isinstance(value, list | tuple) and all(isinstance(each, kind) for each in value)):
@@ -106,6 +128,10 @@ class Agent:
             return "needs a function from the user to a queryset as its subjects."
         if not all(map(callable, self.output_checks)):
             return "needs functions of the context and the output as its output_checks."
+        if not all(_is_plain_function(each, of=2) for each in self.input_checks):
+            return "needs plain functions, not async ones, of the context and the text as its input_checks."
+        if not all(map(is_middleware, self.middleware)):
+            return "needs plain functions, not async ones, of the context, the request and get_reply as its middleware."
         if len({skill.key for skill in self.skills}) < len(self.skills):
             return "has two skills with the same key."
         return None

@@ -5,6 +5,7 @@ health*       whether all of this is working
 advance       what a worker does with a turn's id
 fair_share    which tenant's turn it takes
 claiming      claiming that turn
+file_moving   taking tools' files to storage, once a claim has ended
 deliver       what it does with a delivery's id
 sweep         recovers the work of dead workers, and fires timers
 runner/       the agent loop

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from agentkit import logs, tracing
-from agentkit.engine import claiming, fair_share, turn_context
+from agentkit.engine import claiming, fair_share, file_moving, turn_context
 from agentkit.engine.claiming import Miss
 from agentkit.engine.crashes import ClaimLost, is_crash
 from agentkit.engine.runner.claim import Claim
@@ -54,6 +54,8 @@ def _run_claimed(run: TurnRun) -> None:
         except ClaimLost:
             logger.info("Turn %s was taken from this worker", turn.pk)
         span.set_model(run.own_model)  # which may have been chosen since
+    if run.has_tool_files:
+        file_moving.move_files_of(run.asking_turn.pk)
 
 
 def _drive_or_fail(run: TurnRun) -> str | None:

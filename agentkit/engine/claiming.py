@@ -115,6 +115,10 @@ def _runs_in_place_of_caller(tenant: str) -> bool:
 def _claim_locked(turn: Turn, tenant: TenantSettings) -> TurnRun | Miss:
     if not turn.is_claimable:
         return Miss.GONE
+    host = turn.engine_options.middleware_of
+    if host and host not in registry.agents:  # so its requests can't be wrapped here
+        turns.await_deploy(turn, "agent", host)
+        return Miss.SETTLED
     if (agent := _agent_of(turn)) is None:
         turns.await_deploy(turn, "agent", turn.agent_name)
         return Miss.SETTLED

@@ -102,6 +102,7 @@ def _providers() -> list[dict[str, Any]]:
         created_at__gte=since - LONGEST_CALL,
         completed_at__gte=since,
         status__in=[ModelCall.Status.COMPLETED, ModelCall.Status.FAILED],
+        intercepted_by=None,
     )
     rows = ended.order_by().values("provider", "tenant", "status", code=KT("error__code")).annotate(count=Count("pk"))
     tallies: dict[str, _Tally] = defaultdict(_Tally)

@@ -27,11 +27,17 @@ def build(definition: Mapping[str, Any]) -> Agent | None:
         # Unless the group has a budget, its steps must not cut short the speeches that it is set to make.
         steps = max(Budget.steps, 2 * (manager.settings.get("max_turns") or len(manager.members)) + 1)
         budget = Budget(**{"steps": steps, **definition["budget"]})
-        return DirectedAgent(name=definition["id"], budget=budget, director=GroupDirector(manager))
+        # Any member may come to hear a message, so it must pass the checks of them all.
+        members = [registry.agents[name] for name in definition["agents"] if name in registry.agents]
+        checks = [check for member in members for check in member.input_checks]
+        checks = [check for index, check in enumerate(checks) if check not in checks[:index]]
+        if checks and len(members) < len(definition["agents"]):
+            return None  # a newer worker must do it, or a message would pass without the others' checks
+        return DirectedAgent(name=definition["id"], budget=budget, input_checks=checks, director=GroupDirector(manager))
     if (agent := registry.agents.get(definition["speaker"])) is None:
         return None
     added = [GroupBriefing(definition), *_shared_tools(), *filter(None, [manager.toolkit_for(agent.name)])]
-    return replace(agent, toolkits=[*agent.toolkits, *added])
+    return replace(agent, toolkits=[*agent.toolkits, *added], input_checks=())  # the group's turn has run those
 
 
 class GroupBriefing(Toolkit):

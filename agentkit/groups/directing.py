@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 
+from django.db.models import Q
 from django.utils.translation import gettext
 
 from agentkit.blocks import text_block
@@ -21,6 +22,12 @@ from agentkit.models.engine_keys import EngineMetadata, TurnOptions
 class GroupDirector(Director):
     def __init__(self, manager: Manager) -> None:
         self.manager = manager
+
+    def messages_to_check(self, run: TurnRun) -> Sequence[Message]:
+        """Speakers are told all of the group's transcript, even what was added after this turn began."""
+        own = run.turn.conversation
+        said = Message.objects.filter(conversation=own.parent_id or own.pk, role=Message.Role.USER)
+        return list(said.filter(Q(rejection=None) | Q(turn=run.turn)))
 
     def next_step(self, run: TurnRun) -> None:
         """A group has no slow steps of its own: its turn parks while its members speak, or ends."""

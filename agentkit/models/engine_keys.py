@@ -1,4 +1,4 @@
-"""What the engine keeps in three JSON columns: `Turn.options`, `Message.metadata` and `ToolExecution.wait`.
+"""What the engine keeps in JSON columns: `Turn.options`, `Message.metadata`, and an execution's `wait` and `output`.
 
 Each attribute is stored under its own name, and None stands for a key that is absent. Workers of two releases share
 these rows during a deploy, so a key may be added but never renamed.
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypedDict
 
 from agentkit.blocks import Block
+from agentkit.definitions.tool_output import StoredSource
 
 IfBusy = Literal["queue", "reject", "interrupt", "steer"]
 Hands = Literal["requested", "taken", "handed_back", "withdrawn"]
@@ -43,6 +44,7 @@ class TurnOptions(_Keys):
     definition: dict[str, Any] | None = None  # what its agent is built from, if that is not a registered one
 
     # Learnt as it runs.
+    has_passed_checks: bool | None = None  # a steering turn's input is checked before it becomes a message
     overflowed_at: int | None = None  # the last message of a prompt that the provider found too long
     # These two hold only while the turn's `outage_since` is set.
     outage_rounds: int | None = None  # how often it has been parked for that outage
@@ -52,9 +54,11 @@ class TurnOptions(_Keys):
     depth_left: int | None = None
     limits: list[SharedLimit] | None = None  # those of its ancestors
     key: str | None = None  # its parent starts only one child with this key
+    middleware_of: str | None = None  # the agent for which a reasoning step is taken, if that has middleware
 
     # Of a turn that tells the agent how a background call ended.
     outcome_of: str | None = None  # the execution's id
+    shows_output: bool | None = None  # the call has files or sources for the owner, which this turn's stream brings
     gist: str | None = None  # what the agent must still be told if a provider refuses the input
     # Of such a turn, and of the side turns of the background calls that it makes: the turn that began the chain.
     chain: str | None = None
@@ -112,6 +116,24 @@ class WaitTerms(_Keys):
     type_name: Any = None  # by which `expects` can be built again
     on_timeout: Any = None
     is_terminal: bool | None = None  # the tool is, so the answer ends the turn
+
+
+class GivenFile(TypedDict):
+    """A tool's file, as the owner gets it."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputParts(_Keys):
+    """What a `ToolOutput` had beside its result, so that showing it takes no query."""
+
+    files: list[GivenFile] | None = None
+    sources: list[StoredSource] | None = None
+    images: list[Block] | None = None
 
 
 NO_OPTIONS = TurnOptions()

@@ -72,6 +72,8 @@ class Message(Row):
     internal = models.BooleanField(
         _("internal"), default=False, help_text=_("Shown to the model and to staff, not to the owner.")
     )
+    # Why an input check keeps it from every model. Empty if it has passed, and null if no check has read it.
+    rejection = models.TextField(_("rejection"), null=True, blank=True)  # noqa: DJ001
     # A digest of the model and the prompt prefix that the blocks' opaque state may go back to.
     state_scope = models.CharField(max_length=16, blank=True)
 
@@ -99,7 +101,8 @@ class Message(Row):
     def content(self) -> list[Block]:
         if self.tool_execution is None:
             return list(self.blocks)
-        return [self.tool_execution.result_block(whole=bool(self.engine_metadata.whole))]
+        # A result's own blocks are the images that came with it.
+        return [self.tool_execution.result_block(whole=bool(self.engine_metadata.whole)), *self.blocks]
 
     def keep_whole(self) -> None:
         """For a result that has just been added: the model will read all of it, past MAX_RESULT_CHARS too."""
@@ -117,6 +120,11 @@ class Message(Row):
     def is_input(self) -> bool:
         """Whether it is what its turn was sent, or was steered with."""
         return self.role == self.Role.USER and (not self.internal or bool(self.engine_metadata.is_input))
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether a model wrote it."""
+        return self.role == self.Role.ASSISTANT and self.turn_id is not None
 
     @property
     def is_by_staff(self) -> bool:

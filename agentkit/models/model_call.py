@@ -42,7 +42,7 @@ class Totals(TypedDict):
 
 def _sums() -> dict[str, Any]:
     return {
-        "calls": Count("pk"),
+        "calls": Count("pk", filter=Q(intercepted_by=None)),
         "unpriced": Count("pk", filter=UNPRICED),
         "known_cost": Sum("cost"),
         **{f"all_{kind}": Sum(kind) for kind in TOKEN_KINDS},
@@ -99,6 +99,8 @@ class ModelCall(ChangingRow):
     provider = models.CharField(_("provider"), max_length=200)
     model = models.CharField(_("model"), max_length=200)
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.RUNNING)
+    # The name of a middleware that answered or raised in the provider's place, so that nothing was sent.
+    intercepted_by = models.CharField(_("intercepted by"), max_length=200, null=True, blank=True)  # noqa: DJ001
 
     # Together with the messages, these give the prompt again.
     snapshot = models.ForeignKey(

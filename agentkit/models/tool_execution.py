@@ -6,12 +6,13 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.blocks import ToolResult
+from agentkit.blocks import Block, ToolResult
 from agentkit.conf import settings
 from agentkit.definitions.approval import Approval
+from agentkit.definitions.tool_output import StoredSource
 from agentkit.definitions.waits import CLIENT, OWNER
 from agentkit.models.base import ChangingRow, RowQuerySet
-from agentkit.models.engine_keys import WaitTerms
+from agentkit.models.engine_keys import GivenFile, OutputParts, WaitTerms
 from agentkit.models.fields import DatabaseNow, IdField, JSONTextField
 from agentkit.text import as_text, dumps
 
@@ -98,6 +99,7 @@ class ToolExecution(ChangingRow):
     edited_arguments = JSONTextField(null=True, blank=True)
     arguments_before_edit = JSONTextField(null=True, blank=True)
     result = JSONTextField(null=True, blank=True)
+    output = JSONTextField(null=True, blank=True)  # what came beside the result, if the tool returned a `ToolOutput`
     error = models.JSONField(null=True, blank=True)
     error_detail = models.TextField(blank=True)
     late_outcome = JSONTextField(null=True, blank=True)
@@ -188,6 +190,19 @@ class ToolExecution(ChangingRow):
         return self.status == self.Status.WAITING
 
     @property
+    def files(self) -> list[GivenFile]:
+        return list(OutputParts.of(self.output).files or ()) if self.output else []
+
+    @property
+    def sources(self) -> list[StoredSource]:
+        return list(OutputParts.of(self.output).sources or ()) if self.output else []
+
+    @property
+    def images(self) -> list[Block]:
+        """Those of its files that the model is shown."""
+        return list(OutputParts.of(self.output).images or ()) if self.output else []
+
+    @property
     def wait_terms(self) -> WaitTerms:
         return WaitTerms.of(self.wait or {})
 
@@ -245,9 +260,19 @@ class ToolExecution(ChangingRow):
         text = f"Error: {self.error['message']}" if self.error else as_text(self.result)
         if len(text) > (limit := settings.MAX_RESULT_CHARS) and not whole:
             text = f"{text[:limit]}\n[This result was cut: these are the first {limit} of its {len(text)} characters.]"
+        if self.output:
+            text += self._about_output()[:limit]
         if self.edited_arguments:
             return f"[The approver changed the arguments to {dumps(self.validated_arguments)}.]\n{text}"
         return text
+
+    def _about_output(self) -> str:
+        who = "which the user is not given" if self.private else "which the user has been given"
+        names = [file["name"] for file in self.files]
+        sources = [{"title": source["title"], "address": source["address"]} for source in self.sources]
+        return "".join(
+            f"\n[{kind}, {who}: {dumps(each)}]" for kind, each in (("Files", names), ("Sources", sources)) if each
+        )
 
     def result_block(self, *, whole: bool = False) -> ToolResult:
         """What follows the tool call in a prompt. For a background call that never changes, however it ends."""

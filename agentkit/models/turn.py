@@ -1,4 +1,5 @@
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any, Self
 
 from django.db import models
@@ -7,7 +8,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.blocks import Block, text_block
 from agentkit.exceptions import ConfigurationError, TurnFailed
+from agentkit.models.attachment import Attachment
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField, SparseIndex
@@ -15,6 +18,7 @@ from agentkit.models.model_call import TOKEN_KINDS, ModelCall, Totals
 from agentkit.models.tool_execution import ToolExecution
 
 ENDED = ("completed", "failed", "cancelled", "stale")
+INPUT_REJECTED = "input_rejected"  # an error's code
 
 
 def no_usage() -> dict[str, int]:
@@ -230,6 +234,17 @@ class Turn(ChangingRow):
     @property
     def engine_options(self) -> TurnOptions:
         return TurnOptions.of(self.options)
+
+    @property
+    def input_blocks(self) -> list[Block]:
+        return [*([text_block(self.input)] if self.input else []), *(self.engine_options.files or [])]
+
+    @property
+    def attachments_for_owner(self) -> list[Attachment]:
+        """The files that it was sent with, and then those of its tools."""
+        shown = [each for each in self.attachments.all() if not each.private]
+        sent = [each for each in shown if not (each.tool_execution_id or self.internal)]
+        return sent + sorted((each for each in shown if each.tool_execution_id), key=attrgetter("created_at"))
 
     def add_options(self, added: TurnOptions) -> None:
         self.write(options={**self.options, **added.stored()})

@@ -33,6 +33,7 @@ MESSAGES = {
     "bad_request": gettext_noop("The model's provider rejected the request."),
     "bad_reply": gettext_noop("The provider's reply could not be read."),
     "reply_too_large": gettext_noop("The provider's reply was too large (MAX_REPLY_BYTES)."),
+    "middleware_failed": gettext_noop("Something went wrong around the request to the model."),
     "provider_error": gettext_noop("The request to the model failed."),
 }
 

@@ -52,7 +52,7 @@ def _normal(message: PromptMessage, previous: PromptMessage, provider: Provider,
         blocks = [_result(result, call) for result, call in zip(results, calls_of(previous.blocks), strict=True)]
     else:
         valid = r"[A-Za-z0-9]{9}" if "nine-character-ids" in provider.quirks else r"[A-Za-z0-9_-]{1,40}"
-        blocks = [_call(b, valid, used) if b["type"] == "tool_call" else _inline(b) for b in message.blocks]
+        blocks = [_call(b, valid, used) if b["type"] == "tool_call" else inline_text_file(b) for b in message.blocks]
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         blocks = _follow_new_ids(blocks, calls_of(message.blocks))
     return PromptMessage(message.role, blocks)
@@ -102,7 +102,7 @@ def _result(result: ToolResult, call: ToolCall) -> ToolResult:
     return {**result, "id": call["id"], "name": call["name"], "text": text}
 
 
-def _inline(block: Block) -> Block:
+def inline_text_file(block: Block) -> Block:
     if block["type"] == "file" and block["media_type"].startswith("text/"):
         note = f" note={dumps(block['note'])}" if "note" in block else ""
         return text_block(f"\n<file name={dumps(block['name'])}{note}>\n{block['data'].decode()}\n</file>\n")

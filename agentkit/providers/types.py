@@ -29,6 +29,7 @@ class PromptMessage:
     role: Literal["user", "assistant", "tool"]
     blocks: Sequence[Block]
     is_raw: bool = False  # a reply that could not be read as an action, to be shown as it was written
+    is_from_tools: bool = False  # the images of the results before it, which providers take only from the user
     # What a protocol made of it for an earlier request, in which the same messages came before it.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -41,6 +42,7 @@ class Request:
     messages: Sequence[PromptMessage]
     max_tokens: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    purpose: Literal["reply", "summary", "reasoning"] = "reply"  # for middleware. It is not sent
 
 
 @dataclass(frozen=True, kw_only=True)

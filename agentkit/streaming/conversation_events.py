@@ -62,7 +62,7 @@ class ConversationCursor(Cursor):
                 if not (turn.timeline and (turn.timeline[0]["after"] < before or turn.pk == through_turn)):
                     return
                 yield self._begin(turn)
-            yield from self._timeline(TurnState(turn, questions=state.questions), before)
+            yield from self._timeline(TurnState(turn, details=state.details), before)
             if not self.is_at_end(turn):
                 return
             turns.pop()

@@ -22,7 +22,7 @@ class ConversationState:
     is_deleted: bool = False
     turns: list[Turn] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
-    questions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    details: dict[str, dict[str, Any]] = field(default_factory=dict)
     has_more: bool = False  # the page is full. What follows is left out, since it is not yet the present
     active: Turn | None = None
     draft: Draft | None = None
@@ -97,17 +97,17 @@ class Window:
         if len(messages) < PAGE_OF_MESSAGES:
             after = messages[-1].sequence if messages else self.after_message
             messages += _MESSAGES(self.conversation_id, after, bound).fetch()
-        questions = state.questions_in(turns, earlier.questions if earlier else {})
+        details = state.details_in(turns, earlier.details if earlier else {})
         has_more = has_more_turns or len(messages) >= PAGE_OF_MESSAGES
         if has_more or self.before_turn != NO_END:
-            return ConversationState(turns=turns, messages=messages, questions=questions, has_more=has_more)
+            return ConversationState(turns=turns, messages=messages, details=details, has_more=has_more)
 
         active = next((turn for turn in turns if turn.active), None)
         draft, dropped = state.unfinished_replies(active, bound) if active else (None, frozenset())
         return ConversationState(
             turns=turns,
             messages=messages,
-            questions=questions,
+            details=details,
             active=active,
             draft=draft,
             dropped_model_calls=dropped,

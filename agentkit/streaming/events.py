@@ -16,6 +16,7 @@ from agentkit.streaming import redaction
 from agentkit.streaming.state import Draft, TurnState, WatchedTurn
 
 _NO_QUESTION = dict.fromkeys(("prompt", "expects", "arguments"))
+_NO_OUTPUT = {"name": "", "files": [], "sources": []}  # a sub-agent's conversation may have been deleted
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,10 @@ class Cursor:
             elif "approval" in entry:
                 yield self._event("approval", **entry["approval"])
             elif "wait" in entry:
-                question = state.questions.get(entry["wait"]["id"], _NO_QUESTION)
+                question = state.details.get(entry["wait"]["id"], _NO_QUESTION)
                 yield self._event("wait", **entry["wait"], **question)
+            elif "output" in entry:
+                yield self._event("tool_output", id=entry["output"], **state.details.get(entry["output"], _NO_OUTPUT))
             else:
                 yield self._event("status", status=entry["status"], reason=entry["reason"])
 

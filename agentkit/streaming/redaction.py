@@ -24,6 +24,12 @@ def result(execution: ToolExecution) -> Any:
     return None if execution.private else execution.result
 
 
+def output(execution: ToolExecution) -> dict[str, Any]:
+    if execution.private:
+        return {"files": [], "sources": []}
+    return {"files": execution.files, "sources": execution.sources}
+
+
 def error(execution: ToolExecution) -> dict[str, str] | None:
     if execution.error and execution.private:
         return {"code": execution.error["code"], "message": gettext("This tool's details are private.")}
@@ -38,14 +44,15 @@ def question(execution: ToolExecution) -> dict[str, Any]:
 
 
 def content(message: Message) -> list[dict[str, Any]]:
+    is_private = bool(message.tool_execution and message.tool_execution.private)
     blocks = []
-    for block in message.content:
+    for block in message.content[:1] if is_private else message.content:
         shown = {key: value for key, value in block.items() if key not in _NOT_SHOWN}
         if block["type"] == "tool_call":
             shown["arguments"] = arguments(block)
         elif block["type"] == "file":
             shown |= block.get("original", {})
-        elif message.tool_execution and message.tool_execution.private:
+        elif is_private:
             shown["text"] = ""
         blocks.append(shown)
     return blocks

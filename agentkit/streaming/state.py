@@ -27,7 +27,7 @@ class TurnState:
     draft: Draft | None = None
     dropped_model_calls: frozenset[str] = frozenset()
     is_settled: bool = True
-    questions: dict[str, dict[str, Any]] = field(default_factory=dict)  # what the owner's waits ask, by execution
+    details: dict[str, dict[str, Any]] = field(default_factory=dict)  # from `details_in`
 
 
 _VERSIONS = Prepared(
@@ -88,8 +88,8 @@ class WatchedTurn:
         messages = list(earlier.messages) if earlier else []
         messages += _SHOWN(turn.pk, messages[-1].sequence if messages else 0, bound).fetch()
         draft, dropped = unfinished_replies(turn, bound)
-        questions = questions_in([turn], earlier.questions if earlier else {})
-        return TurnState(turn, messages, draft, dropped, turn.has_ended or turn.needs_person, questions)
+        details = details_in([turn], earlier.details if earlier else {})
+        return TurnState(turn, messages, draft, dropped, turn.has_ended or turn.needs_person, details)
 
 
 def drafted_at(turn_ids: list[str]) -> dict[str, datetime]:
@@ -112,9 +112,16 @@ def unfinished_replies(turn: Turn, bound: int) -> tuple[Draft | None, frozenset[
     return draft, frozenset(dropped)
 
 
-def questions_in(turns: Sequence[Turn], known: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """They can be large, so a timeline has only their ids."""
-    waits = [entry["wait"] for turn in turns for entry in turn.timeline if "wait" in entry]
-    if not (new := {wait["id"] for wait in waits if wait["by"] in (OWNER, CLIENT)} - known.keys()):
+def details_in(turns: Sequence[Turn], known: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """By execution: what its wait asks the owner, or else its files and sources. A timeline has only their ids."""
+    entries = [entry for turn in turns for entry in turn.timeline]
+    asking = {entry["wait"]["id"] for entry in entries if "wait" in entry and entry["wait"]["by"] in (OWNER, CLIENT)}
+    giving = {entry["output"] for entry in entries if "output" in entry}
+    if not (new := (asking | giving) - known.keys()):
         return known
-    return known | {each.pk: redaction.question(each) for each in ToolExecution.objects.filter(pk__in=new)}
+    found = ToolExecution.objects.filter(pk__in=new).defer("result")
+    return known | {each.pk: _output_of(each) if each.pk in giving else redaction.question(each) for each in found}
+
+
+def _output_of(execution: ToolExecution) -> dict[str, Any]:
+    return {"name": execution.tool_name, **redaction.output(execution)}

@@ -73,6 +73,8 @@ def translated() -> dict[str, dict[str, str]]:
             "answer": gettext("Your answer"),
             "optional": gettext("{label} (optional)"),
             "one_a_line": gettext("Write one on each line."),
+            "sources": gettext("Sources"),
+            "new_file": gettext("A file for you: {name}."),
             "untitled": gettext("Chat"),
         },
         "problems": {

@@ -29,6 +29,7 @@ class Prompt:
     tools: list[str]
     messages: list[tuple[str, str]]  # each one's role and text
     own_provider: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the tenant's entry for it, if any
+    images: list[str] = field(default_factory=list)  # the names of those that it shows, the user's and the tools'
 
     @property
     def results(self) -> list[str]:
@@ -88,9 +89,13 @@ class ScriptedModel:
         messages: list[tuple[str, str]] = [
             (message.role, text_of(blocks))
             for message in request.messages
+            if not message.is_from_tools
             for blocks in ([[block] for block in message.blocks] if message.role == "tool" else [message.blocks])
         ]
-        prompt = Prompt(model, request.instructions, [tool["name"] for tool in request.tools], messages, own_provider)
+        files = [block for message in request.messages for block in message.blocks if block["type"] == "file"]
+        images = [file["name"] for file in files if file["media_type"].startswith("image/")]
+        tools = [tool["name"] for tool in request.tools]
+        prompt = Prompt(model, request.instructions, tools, messages, own_provider, images)
         self.prompts.append(prompt)
         step = self.steps.pop(0) if self.steps else self.then
         if step is None:

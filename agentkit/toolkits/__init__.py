@@ -7,5 +7,17 @@ from agentkit.toolkits.board_tools import BoardTools
 from agentkit.toolkits.hand_off import HandOff
 from agentkit.toolkits.memory import Block, Memory
 from agentkit.toolkits.memory_tools import MemoryTools
+from agentkit.toolkits.viewsets import ViewSetTools
 
-__all__ = ["Block", "BoardState", "BoardTools", "HandOff", "Memory", "MemoryTools", "Task", "TaskBoard", "Toolkit"]
+__all__ = [
+    "Block",
+    "BoardState",
+    "BoardTools",
+    "HandOff",
+    "Memory",
+    "MemoryTools",
+    "Task",
+    "TaskBoard",
+    "Toolkit",
+    "ViewSetTools",
+]

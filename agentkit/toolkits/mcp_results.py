@@ -1,15 +1,29 @@
 """What the model reads of an MCP tool's result."""
 
+import base64
 import json
 from typing import Any
 
+from django.core.files.base import ContentFile
+
+from agentkit.conf import settings
+from agentkit.definitions.tool_output import ToolOutput
 from agentkit.exceptions import ToolError
+from agentkit.formats import signatures
 from agentkit.text import dumps
 
 
 def result_of(result: Any) -> Any:
-    """Text or, if there is only structured content, that. Raises ToolError if the result is an error."""
-    parts = [text for part in result.content if (text := _text_of(part))]
+    """Text with any images or, if there is only structured content, that. Raises ToolError for an error."""
+    files: list[ContentFile[bytes]] = []
+    parts = []
+    for part in result.content:
+        has_room = not result.is_error and len(files) < settings.MAX_FILES
+        if has_room and (image := _image_in(part, number=len(files) + 1)):
+            files.append(image)
+            parts.append(f"[The image {image.name}]")
+        elif text := _text_of(part):
+            parts.append(text)
     structured = result.structured_content
     if not (parts or result.is_error):
         return structured
@@ -17,7 +31,20 @@ def result_of(result: Any) -> Any:
         parts.append(dumps(structured))
     if result.is_error:
         raise ToolError("\n".join(parts) or "The tool failed.")
-    return "\n".join(parts)
+    return ToolOutput("\n".join(parts), files=files) if files else "\n".join(parts)
+
+
+def _image_in(part: Any, number: int) -> "ContentFile[bytes] | None":
+    """By its bytes, whatever type the server states."""
+    encoded = part.data if part.type == "image" else getattr(getattr(part, "resource", None), "blob", "")
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return None
+    kind, _, extension = (signatures.media_type_of(data) or "").partition("/")
+    if kind != "image" or len(data) > settings.MAX_FILE_BYTES:
+        return None
+    return ContentFile(data, name=f"image-{number}.{extension}")
 
 
 def _text_of(part: Any) -> str:

@@ -102,7 +102,7 @@ def test_the_api_and_an_export_give_a_file_as_it_came(api, chat, owner, data, en
     sent = api.post(f"/api/conversations/{chat.pk}/turns/", {"input": "hi", "files": [upload]}, format="multipart")
     drain()
     described = {"id": Attachment.objects.get().pk, "name": "a.csv", "media_type": "text/plain", "size": len(data)}
-    assert sent.json()["attachments"] == [described | {"assumed_encoding": encoding}]
+    assert sent.json()["attachments"] == [described | {"assumed_encoding": encoding, "tool_execution": None}]
 
     block = api.get(f"/api/conversations/{chat.pk}/messages/").json()["results"][0]["content"][1]
     assert block == {"type": "file"} | described | ({"assumed_encoding": encoding} if encoding else {})

@@ -13,7 +13,7 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from agentkit.api import client_tools, fields, histories, live, parts, throttles, transcripts
+from agentkit.api import client_tools, fields, histories, links, live, parts, throttles, transcripts
 from agentkit.api.base import Operation, View
 from agentkit.api.outline import MOST_MESSAGES
 from agentkit.api.requests import Input
@@ -109,7 +109,9 @@ class AGUI(ChatClientView):
         run = {"threadId": data["threadId"], "runId": data["runId"]}
         # A snapshot of part of a history would make the client drop the rest.
         earlier = None if _is_partial(request.data) else request.data.earlier
-        encoder = AGUIEncoder(turn.pk, run, earlier, data["messages"], is_before_1=_is_before_ag_ui_1(request.data))
+        link_to = links.to_files(request, levels_up=1)
+        is_before_1 = _is_before_ag_ui_1(request.data)
+        encoder = AGUIEncoder(turn.pk, run, earlier, data["messages"], link_to, is_before_1=is_before_1)
         return live.event_stream(request, turn.pk, encoder)
 
 
@@ -129,7 +131,8 @@ class AISDK(ChatClientView):
         )
         # The client adds this stream to the message that holds the tool calls, so a replay would show it all twice.
         cursor = client_tools.place_after(answers, turn)
-        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version), cursor)
+        encoder = ai_sdk.AISDKEncoder(turn.pk, version, links.to_files(request, levels_up=1))
+        return live.event_stream(request, turn.pk, encoder, cursor)
 
 
 class AISDKResume(View):
@@ -140,7 +143,8 @@ class AISDKResume(View):
         turn = self.access.conversations().get(pk=id).turns.active().first()
         if turn is None:
             return Response(status=204)
-        return live.event_stream(request, turn.pk, ai_sdk.AISDKEncoder(turn.pk, version))
+        encoder = ai_sdk.AISDKEncoder(turn.pk, version, links.to_files(request, levels_up=2))
+        return live.event_stream(request, turn.pk, encoder)
 
 
 def _newest_from_user(messages: list[dict[str, Any]]) -> dict[str, Any] | None:

@@ -7,13 +7,13 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from agentkit.api import fields, transcripts
+from agentkit.api import fields, links, transcripts
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import page_size
 from agentkit.api.requests import Input
 from agentkit.api.responses import Output
 from agentkit.streaming.encoders import history
-from agentkit.streaming.encoders.base import Chunk
+from agentkit.streaming.encoders.base import Chunk, LinkTo
 
 _METADATA = "`turn` and its `status`, or the `author` of a reply by staff."
 
@@ -36,8 +36,11 @@ class AISDKMessageOut(Output):
 
 class AGUIMessageOut(Output):
     id = serializers.CharField()
-    role = serializers.ChoiceField(["user", "assistant", "reasoning", "tool"])
-    content = serializers.JSONField(required=False, help_text="Text, or a list of parts if there are files.")
+    role = serializers.ChoiceField(["user", "assistant", "reasoning", "tool", "activity"])
+    content = serializers.JSONField(
+        required=False, help_text="Text, a list of parts if there are files, or an activity's object."
+    )
+    activityType = serializers.CharField(required=False, help_text="`files` or `sources`, of a tool call.")
     name = serializers.CharField(required=False, help_text="Of the member of staff who wrote it.")
     toolCalls = serializers.ListField(child=serializers.DictField(), required=False)
     toolCallId = serializers.CharField(required=False)
@@ -47,19 +50,16 @@ class AGUIMessageOut(Output):
 class HistoryView(View):
     pagination_class = None  # a client takes a bare list, so the way to earlier messages is a header
 
-    def history(self, pk: str, render: Callable[[history.Entry, history.LinkTo], Iterator[Chunk]]) -> Response:
+    def history(self, pk: str, render: Callable[[history.Entry, LinkTo], Iterator[Chunk]]) -> Response:
         size = page_size(self.request, default=200)
         before = self.valid(HistoryQuery, self.request.query_params).get("before")
         page = transcripts.page(self.access.conversations().top_level().get(pk=pk), size, before)
-        response = Response([message for entry in page.entries for message in render(entry, self._link_to)])
+        link_to = links.to_files(self.request, levels_up=3)
+        response = Response([message for entry in page.entries for message in render(entry, link_to)])
         if page.earlier:
             earlier = replace_query_param(self.request.build_absolute_uri(), "before", page.earlier)
             response["Link"] = f'<{earlier}>; rel="prev"'
         return response
-
-    def _link_to(self, file_id: str) -> str:
-        # Relative to this route, so that it keeps whatever prefix the API is mounted under.
-        return self.request.build_absolute_uri(f"../../../attachments/{file_id}/")
 
 
 class AISDKHistory(HistoryView):

@@ -102,8 +102,14 @@ class Cancel(View):
 
 
 class AttachmentFile(View):
-    @Operation("download_attachment", " ".join(MEDIA_TYPES))
+    @Operation("download_attachment", " ".join([*MEDIA_TYPES, "*/*"]))
     def get(self, request: Any, id: str) -> FileResponse:
-        attachment = Attachment.objects.select_related("turn").get(pk=id, turn__internal=False)
-        self.access.readable(attachment.turn.conversation_id)
+        """A file that was sent with a turn or, for the owner alone, one that a tool gave."""
+        attachment = Attachment.objects.select_related("turn").get(pk=id, private=False)
+        if attachment.tool_execution_id:
+            self.access.conversations().get(pk=attachment.turn.conversation_id)
+        elif attachment.turn.internal:
+            raise Attachment.DoesNotExist
+        else:
+            self.access.readable(attachment.turn.conversation_id)
         return attachment.download()

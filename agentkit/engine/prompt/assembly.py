@@ -10,6 +10,8 @@ from agentkit.engine.prompt.history import history_of
 from agentkit.models import Message, ModelCall, Snapshot, Turn
 from agentkit.providers import PromptMessage, Request, json_actions
 
+_IMAGES_FOLLOW = "[This is not from the user. These are the images among the files of the tool results above.]"
+
 
 def state_scope(model: str, snapshot: Snapshot, history: Sequence[Message]) -> str:
     """Opaque state goes back only to the model that wrote it, and only behind the prefix that it was bound to."""
@@ -53,8 +55,16 @@ def _assemble(history: Sequence[Message], turn: Turn, scope: str) -> list[Prompt
         is_raw = metadata.sent_back == "unreadable_action"
         prompt.append(PromptMessage("user" if message.role == Message.Role.USER else "assistant", blocks, is_raw))
         if calls := calls_of(blocks):
-            prompt.append(PromptMessage("tool", [authors.blocks_of(results[call["execution"]])[0] for call in calls]))
+            prompt += _results([authors.blocks_of(results[call["execution"]]) for call in calls])
     return prompt
+
+
+def _results(contents: list[list[Block]]) -> list[PromptMessage]:
+    """Each content is a result, and then any images that came with it."""
+    messages = [PromptMessage("tool", [result for result, *_ in contents])]
+    if images := [image for _, *images in contents for image in images]:
+        messages.append(PromptMessage("user", [text_block(_IMAGES_FOLLOW), *images], is_from_tools=True))
+    return messages
 
 
 def _turn_by_turn(history: Sequence[Message]) -> list[Message]:

@@ -24,6 +24,8 @@ _HANDED_BACK = (
 
 def is_for_model(message: Message) -> bool:
     """Of the handovers only the last says anything that the model needs."""
+    if message.rejection:
+        return False
     return message.kind != Message.Kind.HANDOVER or message.engine_metadata.hands == "handed_back"
 
 

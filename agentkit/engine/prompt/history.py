@@ -22,4 +22,7 @@ def history_of(turn: Turn, through: int = 2**31 - 1) -> list[Message]:
         history = list(_visible(*bounds).filter(summaries.uncovered(summary, turn)))
     else:
         history = _VISIBLE(*bounds).fetch()
-    return withholding.apply(history, turn) if turn.sequence > 1 else history
+    # A turn whose own input was rejected asks no model. It must see that, in order to fail.
+    history = [message for message in history if not message.rejection or message.turn_id == turn.pk]
+    may_withhold = turn.sequence > 1 or any(message.is_omission for message in history)
+    return withholding.apply(history, turn) if may_withhold else history

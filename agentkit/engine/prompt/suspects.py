@@ -36,6 +36,13 @@ def refused_files(history: Sequence[Message], turn: Turn) -> list[str]:
     return [file["id"] for file in files]
 
 
+def images_of_tools(history: Sequence[Message], *, only_untried: bool) -> list[str]:
+    """Nobody asked about these, so the turn can go on without them, as it must with a model that takes no images."""
+    messages = withholding.never_accepted(history) if only_untried else history
+    of_tools = [each for each in messages if each.tool_execution_id or each.engine_metadata.gist is not None]
+    return [file["id"] for file in withholding.binary_files(of_tools)]
+
+
 def rounds_of_messages(
     history: Sequence[Message], turn: Turn, code: str, *, words_may_be_the_cause: bool
 ) -> list[list[str]]:

@@ -42,8 +42,7 @@ def apply(history: Sequence[Message], turn: Turn) -> list[Message]:
 
 def _is_accepted(message: Message) -> bool:
     """Whether it is a model's reply, which shows that the provider took everything before it."""
-    is_reply = message.role == Message.Role.ASSISTANT and message.turn_id is not None
-    return is_reply and message.engine_metadata.unfinished not in (*FLAGGED, "empty_reply")
+    return message.is_reply and message.engine_metadata.unfinished not in (*FLAGGED, "empty_reply")
 
 
 def _left_out_by_notes(history: Sequence[Message], turn: Turn) -> set[str]:
@@ -77,6 +76,8 @@ def _blanked(message: Message, in_its_place: str) -> list[Message]:
         note = f"[The provider refused this exchange, so the result is left out. The call is {execution.status}.]"
         execution.result = note
         execution.edited_arguments = None
+        execution.output = None
+        message.blocks = []
         execution.error = execution.error and {**execution.error, "message": note}
     elif message.role == Message.Role.USER:
         message.blocks = [text_block(_with_gist(in_its_place, message))]

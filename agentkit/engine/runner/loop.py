@@ -6,7 +6,7 @@ from typing import Any
 from django.utils.translation import gettext
 
 from agentkit.engine.crashes import ClaimLost
-from agentkit.engine.runner import repeats, tool_calls
+from agentkit.engine.runner import input_checks, repeats, tool_calls
 from agentkit.engine.runner.run import EMPTY_STEP, Step, TurnRun
 from agentkit.engine.runner.tool_step import AtomicToolStep
 from agentkit.engine.transitions import turns
@@ -59,4 +59,6 @@ def next_step(run: TurnRun) -> Step[Any] | None:
         return None
     if run.tool_calls:
         return tool_calls.next_step(run)
-    return run.director.next_step(run)
+    if step := input_checks.next_step(run):
+        return step
+    return None if run.turn.has_ended else run.director.next_step(run)

@@ -1,33 +1,37 @@
 """The steps that call a model, for a reply or for a summary."""
 
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from django.utils.translation import gettext
 
-from agentkit import tracing
 from agentkit.engine import limits, tenant_settings
 from agentkit.engine.crashes import ClaimLost
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.prompt import assembly, snapshots, summaries, summary_prompt
-from agentkit.engine.prompt.files import with_files
-from agentkit.engine.runner import back_off, remedies, replies, summarising
+from agentkit.engine.runner import back_off, middleware, remedies, replies, summarising
+from agentkit.engine.runner.model_request import ModelRequest
 from agentkit.engine.runner.run import Director, Step, TurnRun
 from agentkit.engine.transitions import ledger, turns
 from agentkit.exceptions import ConfigurationError, LimitExceeded, ModelError
-from agentkit.providers import Reply, Request, catalog, errors, json_actions, prices
-from agentkit.providers.exchange import Exchange
-from agentkit.sql import pools
+from agentkit.models import Message, ModelCall
+from agentkit.providers import Reply, Request, catalog, errors, json_actions
 from agentkit.sql.retries import retrying
-from agentkit.streaming.drafts import DraftWriter
 
 
 class ModelDirector(Director):
     """The director of every ordinary agent: it asks the model."""
 
     is_repeatable = True
+    takes_steering = True
+
+    def messages_to_check(self, run: TurnRun) -> Sequence[Message]:
+        """A reply shows that all earlier turns' messages have been read, but not one that was added beside them."""
+        replies = (each.sequence for each in reversed(run.history) if each.is_reply)
+        last_reply = next(replies, 0)
+        return [each for each in run.history if each.sequence > last_reply or each.turn_id is None]
 
     def next_step(self, run: TurnRun) -> Step[Any] | None:
         if run.retry_in:
@@ -60,11 +64,10 @@ class ModelDirector(Director):
 
 @dataclass
 class Attempt:
-    """The outcome of one model call. After an error, `reply` holds only what is known to have been spent."""
+    """The outcome of one model call, as the turn is to take it. Middleware may have had a say in that."""
 
     reply: Reply
-    bill: ledger.Bill
-    error: ModelError | ConfigurationError | None
+    error: ModelError | ConfigurationError | None = None
     verdict: replies.Verdict | None = None
 
 
@@ -73,29 +76,27 @@ class ModelCallStep(Step[Attempt]):
 
     def __init__(self, run: TurnRun, request: Request, *, is_streamed: bool, plan: summaries.Plan | None) -> None:
         self.run = run
-        self.model = run.model
-        self.is_streamed = is_streamed  # to those who watch the turn
-        reservation, self.request = limits.reserve(run.turn.conversation, run.tenant, self.model, request)
-        run.model_call = ledger.open_model_call(run.turn, self.model, reservation=reservation, summary=plan)
+        reservation, self.request = limits.reserve(run.turn.conversation, run.tenant, run.model, request)
+        run.model_call = ledger.open_model_call(run.turn, run.model, reservation=reservation, summary=plan)
         self.model_call_id = run.model_call.pk
-        self._draft = DraftWriter(self.model_call_id, run.turn.watched_as)
-        self._reply = Reply()
-        self._has_generated = False
+        self._sent = ModelRequest(run, self.model_call_id, is_streamed=is_streamed)
+        self._chain = None
+        if middleware.applies_to(run):
+            self._chain = middleware.Chain(run, self.request, self._sent, is_capped=reservation is not None)
 
     def perform(self) -> Attempt:
-        began = time.monotonic()
-        failure = None
         try:
-            with tracing.span("chat", self.request.model, {"request.model": self.model}) as span:
-                self._send()
-                self._describe(span)
+            attempt = self._ask()
+            return attempt if attempt.error else self.judge(attempt)
+        except ClaimLost:
+            self._bill_late()
+            raise
+
+    def _ask(self) -> Attempt:
+        try:
+            return Attempt(self._chain.get_reply() if self._chain else self._sent.send(self.request))
         except (ModelError, ConfigurationError) as error:
-            failure = error
-        reply = self._reply
-        latency_ms = round((time.monotonic() - began) * 1000)
-        cost = prices.cost_of(self.model, reply, self.run.tenant)
-        bill = ledger.Bill(reply.usage, cost, latency_ms, generated=self._has_generated or not failure)
-        return Attempt(reply, bill, failure)
+            return Attempt(Reply(), error)
 
     def record(self, outcome: Attempt) -> None:
         run = self.run
@@ -103,24 +104,20 @@ class ModelCallStep(Step[Attempt]):
         if model_call is None or model_call.pk != self.model_call_id:
             return  # a commit whose acknowledgement was lost has recorded it
         run.model_call = None
+        self._enter_in_ledger(model_call, outcome)
         error = outcome.error
         if error is None:
-            ledger.complete(model_call, outcome.bill, outcome.reply.finish or "")
             self.record_reply(outcome)
             return
-        message = _message_for_owner(error)
-        detail = tenant_settings.detail_of(error)
-        ledger.fail(model_call, outcome.bill, {"code": error.code, "message": message}, detail)
         is_out_of_time = run.claim.seconds_left <= 0  # then the loop names the real cause
-        if not (is_out_of_time or self.find_remedy(error)):
-            turns.fail(run.turn, error.code, message, detail)
+        if not (is_out_of_time or self._is_dealt_with(error)):
+            turns.fail(run.turn, error.code, _message_for_owner(error), tenant_settings.detail_of(error))
 
     def record_late(self, outcome: Attempt) -> None:
-        def bill() -> None:
-            with locked_turn(self.run.claim.turn_id) as turn:
-                ledger.bill_late(self.model_call_id, turn, outcome.bill)
+        self._bill_late()
 
-        retrying(bill)
+    def judge(self, attempt: Attempt) -> Attempt:
+        return attempt
 
     def record_reply(self, outcome: Attempt) -> None:
         raise NotImplementedError
@@ -129,43 +126,32 @@ class ModelCallStep(Step[Attempt]):
         """Whether the error has been dealt with. If not, it fails the turn."""
         raise NotImplementedError
 
-    def _send(self) -> None:
-        run = self.run
-        messages = retrying(partial(with_files, self.request.messages, run.turn, run.files))
-        exchange = Exchange(tenant_settings.provider_for(run.turn, self.model, run.tenant), self._on_text)
-        self._reply = exchange.reply
-        pools.release()
-        run.claim.on_end = exchange.abort
-        try:
-            with self._draft:
-                exchange.perform(replace(self.request, messages=messages), seconds=run.claim.seconds_left)
-        finally:
-            run.claim.on_end = None
-            del messages  # a failure's traceback keeps this frame until the garbage collector comes
+    def _is_dealt_with(self, error: ModelError | ConfigurationError) -> bool:
+        if isinstance(error, middleware.MiddlewareFailed):  # neither another model nor a shorter prompt would help
+            return error.transient and remedies.back_off(self.run, None)
+        return self.find_remedy(error)
 
-    def _on_text(self, channel: str, text: str) -> None:
-        self._has_generated = True
-        if text and self.is_streamed:
-            self._draft.add(channel, text)
+    def _enter_in_ledger(self, model_call: ModelCall, outcome: Attempt) -> None:
+        """What the provider did, or that it was not asked."""
+        sent = self._sent
+        if self._chain and not sent.has_begun:
+            model_call.write(intercepted_by=self._chain.innermost)
+        bill = sent.bill or ledger.NOTHING_SPENT
+        failure = sent.failure if sent.has_begun else outcome.error
+        if failure is None:
+            ledger.complete(model_call, bill, sent.finish)
+            return
+        error = failure if isinstance(failure, ModelError | ConfigurationError) else ModelError(repr(failure))
+        message = _message_for_owner(error)
+        ledger.fail(model_call, bill, {"code": error.code, "message": message}, tenant_settings.detail_of(error))
 
-    def _describe(self, span: tracing.Span) -> None:
-        reply = self._reply
-        span.set({"response.id": str(reply.id), "response.finish_reasons": [reply.finish]})
-        if usage := reply.usage:
-            span.set({"usage.input_tokens": usage.input_tokens, "usage.output_tokens": usage.output_tokens})
-        if span.wants_content and not self._may_have_private_text():
-            # A tool that the agent no longer has may have been private.
-            public = {name for name, tool in self.run.agent.all_tools.items() if not tool.private}
-            sent = [(message.role, message.blocks) for message in self.request.messages]
-            span.set_messages(sent, reply.blocks, reply.finish or "", public)
+    def _bill_late(self) -> None:
+        def enter(bill: ledger.Bill) -> None:
+            with locked_turn(self.run.claim.turn_id) as turn:
+                ledger.bill_late(self.model_call_id, turn, bill)
 
-    def _may_have_private_text(self) -> bool:
-        """A request for a summary or a JSON action has tool calls as plain text, where they can't be picked out."""
-        run = self.run
-        if isinstance(self, ReplyStep) and run.snapshot.tool_calling == "native":
-            return False
-        called = (message.tool_execution for message in run.history if message.tool_execution)
-        return any(each.private for each in called) or any(tool.private for tool in run.agent.all_tools.values())
+        if self._sent.bill:
+            retrying(partial(enter, self._sent.bill))
 
 
 class ReplyStep(ModelCallStep):
@@ -175,6 +161,7 @@ class ReplyStep(ModelCallStep):
         has_new_prefix = run.turn.conversation.has_summaries or run.has_omissions
         self.state_scope = assembly.state_scope(run.model, run.snapshot, run.history if has_new_prefix else ())
         prompt = run.assembler.request_for(run.snapshot, run.history, run.turn, self.state_scope)
+        prompt["purpose"] = "reasoning" if run.agent.name.startswith("agentkit-") else "reply"
         request = Request(model=run.model.partition(":")[2], max_tokens=max_tokens, settings=options, **prompt)
         if run.snapshot.tool_calling == "json":
             request = json_actions.render_request(request)
@@ -182,15 +169,8 @@ class ReplyStep(ModelCallStep):
         is_streamed = run.snapshot.tool_calling == "native" and not run.agent.all_checks
         super().__init__(run, request, is_streamed=is_streamed, plan=None)
 
-    def perform(self) -> Attempt:
-        attempt = super().perform()
-        if attempt.error is None:
-            try:
-                attempt.verdict = retrying(partial(replies.judge, self.run, attempt.reply))
-            except ClaimLost:
-                self.record_late(attempt)
-                raise
-        return attempt
+    def judge(self, attempt: Attempt) -> Attempt:
+        return replace(attempt, verdict=retrying(partial(replies.judge, self.run, attempt.reply)))
 
     def record_reply(self, outcome: Attempt) -> None:
         assert outcome.verdict
@@ -206,6 +186,7 @@ class SummaryStep(ModelCallStep):
     def __init__(self, run: TurnRun, plan: summaries.Plan, max_tokens: int | None, options: dict[str, Any]) -> None:
         self.plan = plan
         prompt = summary_prompt.request_for(run.history, plan)
+        prompt["purpose"] = "summary"
         settings = summarising.settings_from(options)
         request = Request(model=run.model.partition(":")[2], max_tokens=max_tokens, settings=settings, **prompt)
         super().__init__(run, request, is_streamed=False, plan=plan)

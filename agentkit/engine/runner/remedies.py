@@ -33,7 +33,7 @@ def after_failure(run: TurnRun, error: ModelError | ConfigurationError) -> bool:
     is_outage = outages.is_waited_out(run, error)
     if isinstance(error, ModelError) and error.transient:
         may_retry = not is_outage or outages.admit_retry(run, error.retry_after)
-        if may_retry and _back_off(run, error.retry_after):
+        if may_retry and back_off(run, error.retry_after):
             return True
     if is_outage:
         outages.note_down(run)
@@ -49,7 +49,9 @@ def _try_another_way(run: TurnRun, error: ModelError | ConfigurationError) -> bo
         case "request_too_large":
             return _make_request_smaller(run) or fall_back(run)
         case "bad_request":
-            return fall_back(run) or _leave_out_refused_files(run) or _suspect_overflow(run)
+            if _leave_out(run, suspects.images_of_tools(run.history, only_untried=True)) or fall_back(run):
+                return True
+            return _leave_out_refused_files(run) or _leave_out_images_of_tools(run) or _suspect_overflow(run)
     return fall_back(run)
 
 
@@ -75,7 +77,7 @@ def fall_back(run: TurnRun) -> bool:
     return True
 
 
-def _back_off(run: TurnRun, retry_after: float | None) -> bool:
+def back_off(run: TurnRun, retry_after: float | None) -> bool:
     backoff = 2**run.turn.model_retries * random.uniform(1, 1.25)
     if not try_again(run):
         return False
@@ -113,7 +115,7 @@ def _suspect_overflow(run: TurnRun) -> bool:
 
 
 def _make_request_smaller(run: TurnRun) -> bool:
-    if _leave_out(run, suspects.older_half_of_files(run.history, run.turn)):
+    if _leave_out(run, suspects.older_half_of_files(run.history, run.turn)) or _leave_out_images_of_tools(run):
         return True
     # A summary can't make up for this turn's own pictures, if they are most of the request.
     own_files = sum(file["size"] for file in withholding.binary_files(run.history))
@@ -122,6 +124,10 @@ def _make_request_smaller(run: TurnRun) -> bool:
 
 def _leave_out_refused_files(run: TurnRun) -> bool:
     return _leave_out(run, suspects.refused_files(run.history, run.turn))
+
+
+def _leave_out_images_of_tools(run: TurnRun) -> bool:
+    return _leave_out(run, suspects.images_of_tools(run.history, only_untried=False))
 
 
 def leave_out_suspects(run: TurnRun, code: str, *, words_may_be_the_cause: bool = True) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -65,6 +65,12 @@ class Director(ABC):
 
     # Whether it may be asked in a transaction that then proves to be outdated, and so be asked twice.
     is_repeatable = False
+    # Whether turns that are sent to steer its turn join it.
+    takes_steering = False
+
+    def messages_to_check(self, run: "TurnRun") -> Sequence[Message]:
+        """Inside the fence. All that it may pass on to a model, and that none has read yet, is among these."""
+        return []
 
     @abstractmethod
     def next_step(self, run: "TurnRun") -> Step[Any] | None:
@@ -93,6 +99,7 @@ class TurnRun:
     doubtful: list[ValidatedCall]  # those that may have had their effect without the model learning of it
     submitted: list[ValidatedCall]  # background calls that may not be made again yet
     last_execution_sequence: int
+    has_tool_files: bool
 
     def __init__(self, claim: Claim, agent: Agent, director: Director, tenant: TenantSettings) -> None:
         self.claim = claim
@@ -133,6 +140,7 @@ class TurnRun:
         else:
             self._executions = _EXECUTIONS(turn.pk).fetch() if has_run else []
             self.asking_turn = turn
+        self.has_tool_files = any(each.files for each in self._executions)
         self.model_call = ledger.running_model_call(turn) if has_run else None
 
     def interpret(self) -> None:
@@ -253,6 +261,7 @@ class TurnRun:
             if tool and tool.is_read_whole and not result.error:
                 message.keep_whole()
         self.tool_calls.remove(call)
+        self.has_tool_files = self.has_tool_files or bool(result.files)
         if call.execution.started_at and call.execution.effect != "read":
             for later in self.tool_calls:
                 later.is_overtaken = True

@@ -8,11 +8,12 @@ from functools import partial
 
 from agentkit import identity, tracing
 from agentkit.definitions.context import ToolContext
+from agentkit.definitions.tool_output import ToolOutput
 from agentkit.definitions.waits import Wait
 from agentkit.engine import turn_context
 from agentkit.engine.crashes import CRASHES, ClaimLost, is_crash
 from agentkit.engine.tool_context import context_from
-from agentkit.engine.tools import event_loop, results
+from agentkit.engine.tools import event_loop, outputs, results
 from agentkit.engine.tools.threads import Abandoned, ToolThread
 from agentkit.engine.tools.validation import ValidatedCall, failure_of
 from agentkit.engine.transitions import executions
@@ -168,13 +169,16 @@ def _read_returned(call: ValidatedCall, value: object) -> Result:
     try:
         if isinstance(value, Wait):
             return Result(Status.WAITING, results.read_wait(value, is_terminal=bool(call.tool and call.tool.terminal)))
+        if isinstance(value, ToolOutput):
+            return outputs.read(value, seconds)
         return Result(Status.COMPLETED, results.read(value, seconds))
     except (ClaimLost, Abandoned, ToolError, *CRASHES):  # a generator runs, and so raises, only as it is read
         raise
     except Exception as error:
         if is_transient(error) and call.execution.effect != "external":
             raise  # the others are run again
-        raise UnreadableResult(f"Its result, a {type(value).__name__}, can't be stored as JSON: {error}") from error
+        how = "" if isinstance(value, ToolOutput) else " as JSON"
+        raise UnreadableResult(f"Its result, a {type(value).__name__}, can't be stored{how}: {error}") from error
 
 
 def result_of_error(call: ValidatedCall, error: Exception) -> Result:

@@ -12,6 +12,7 @@ from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
 from agentkit.definitions import waits
+from agentkit.definitions.tool_output import ToolOutput
 from agentkit.definitions.type_names import name_of
 from agentkit.definitions.waits import Wait
 from agentkit.engine.tools import event_loop
@@ -67,8 +68,8 @@ class _Start:
         if value is None or type(value) in (bool, int, float):
             self.room -= len(repr(value))
             return value
-        if isinstance(value, Wait):
-            raise ValueError("it holds a Wait, which must be returned by itself")
+        if isinstance(value, Wait | ToolOutput):
+            raise ValueError(f"it holds a {type(value).__name__}, which must be returned by itself")
         if isinstance(value, QuerySet):
             return self._rows(value)
         if isinstance(value, Mapping):

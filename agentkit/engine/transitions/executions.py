@@ -1,5 +1,6 @@
 """A tool execution's life. However it ends, `finish` gives it its one result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,8 +8,9 @@ from django.utils import timezone
 
 from agentkit import signals
 from agentkit.definitions.approval import Approval
+from agentkit.definitions.tool_output import StoredSource
 from agentkit.engine import locks
-from agentkit.engine.transitions import timeline, transcript
+from agentkit.engine.transitions import outputs, timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Decision, Message, ToolExecution, Turn
 from agentkit.sql.prepared import Prepared
@@ -28,6 +30,8 @@ class Result:
     value: Any = None
     error: dict[str, str] | None = None
     detail: str = ""
+    files: Sequence[outputs.OutputFile] = ()
+    sources: Sequence[StoredSource] = ()
 
     @classmethod
     def failure(cls, code: str, message: str, *, status: Status = Status.FAILED, detail: str = "") -> Self:
@@ -75,15 +79,21 @@ def finish(execution: ToolExecution, result: Result) -> Message | None:
         error_detail=result.detail,
         completed_at=timezone.now(),
     )
+    if output := outputs.store(execution, result.files, result.sources):
+        execution.write(output=output)
     announce(signals.tool_finished, execution)
-    return None if execution.background else add_result_message(execution)
+    if execution.background:
+        return None
+    message = add_result_message(execution)
+    if outputs.is_for_owner(execution):
+        _record(execution, {"output": execution.pk})
+    return message
 
 
 def add_result_message(execution: ToolExecution) -> Message:
     turn = execution.turn
-    return transcript.append(
-        turn.conversation, turn=turn, role=Message.Role.TOOL, kind=Message.Kind.TOOL_RESULT, tool_execution=execution
-    )
+    fields = {"role": Message.Role.TOOL, "kind": Message.Kind.TOOL_RESULT, "blocks": execution.images}
+    return transcript.append(turn.conversation, turn=turn, tool_execution=execution, **fields)
 
 
 def request_approval(

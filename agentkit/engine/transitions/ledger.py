@@ -25,6 +25,9 @@ class Bill:
     generated: bool  # whether the model wrote anything, counted or not
 
 
+NOTHING_SPENT = Bill(Usage(), Decimal(0), latency_ms=0, generated=False)
+
+
 def open_model_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     provider, _, name = model.partition(":")
     _notify_watchers(turn)

@@ -7,7 +7,7 @@ from typing import Any
 from agentkit.blocks import text_block
 from agentkit.definitions import registry
 from agentkit.engine import locks
-from agentkit.engine.transitions import executions, hands, transcript
+from agentkit.engine.transitions import executions, hands, outputs, transcript
 from agentkit.models import Conversation, Message, ToolExecution, Turn
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.text import dumps
@@ -66,6 +66,8 @@ def turn_fields(outcome: Outcome) -> dict[str, Any]:
         definition=sent_with.definition,
         ledger=sent_with.ledger,
         outcome_of=execution.pk,
+        files=execution.images or None,
+        shows_output=outputs.is_for_owner(execution) or None,
         gist=f"[It said that the background call to {execution.tool_name} has ended, and is {execution.status}.]",
         chain=sent_with.chain or root.pk,
     )

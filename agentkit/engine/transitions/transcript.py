@@ -1,6 +1,5 @@
 from typing import Any
 
-from agentkit.blocks import Block, text_block
 from agentkit.models import Conversation, Message, Turn
 from agentkit.models.engine_keys import EngineMetadata
 from agentkit.streaming import bus
@@ -16,8 +15,9 @@ def append(conversation: Conversation, **fields: Any) -> Message:
 
 
 def append_input(source: Turn, *, to: Turn) -> Message:
-    blocks: list[Block] = [text_block(source.input)] if source.input else []
-    blocks += source.engine_options.files or []
-    metadata = EngineMetadata(is_input=True, gist=source.engine_options.gist)
+    options = source.engine_options
+    blocks = source.input_blocks
+    metadata = EngineMetadata(is_input=True, gist=options.gist)
     hidden = {"internal": True, "metadata": metadata.stored()} if source.internal else {}
-    return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks, **hidden)
+    rejection = "" if options.has_passed_checks else None
+    return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks, rejection=rejection, **hidden)

@@ -15,6 +15,7 @@ from agentkit.engine.transitions import executions, ledger, lines, outcomes, tim
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Attachment, Conversation, Message, ModelCall, Turn
 from agentkit.models.engine_keys import TurnOptions
+from agentkit.models.turn import INPUT_REJECTED
 from agentkit.sql.prepared import Prepared
 from agentkit.streaming import bus
 from agentkit.text import as_text, clean
@@ -61,7 +62,10 @@ def _promote(conversation: Conversation) -> None:
 
 
 def _activate(turn: Turn, **fields: Any) -> None:
+    is_first_time = turn.context_message_sequence is None
     _add_input(turn)
+    if is_first_time and (options := turn.engine_options).shows_output:
+        timeline.record(turn, {"output": options.outcome_of})
     if turn.conversation.is_with_people:  # so its message is all that there is to it
         _end(turn, Status.COMPLETED, starts_next=False)
         return
@@ -101,14 +105,18 @@ def note_progress(turn: Turn, **counts: int) -> None:
         turn.write(**changed)
 
 
-def absorb_steering(turn: Turn) -> list[Message]:
-    """Have the turns that were sent to steer this one join it. Returns their inputs, as its newest messages."""
+def waiting_to_steer(turn: Turn) -> list[Turn]:
     conversation = turn.conversation
     if conversation.last_turn_sequence == turn.sequence or conversation.is_with_people:
         return []
+    return list(conversation.turns.queued().steering())
+
+
+def absorb_steering(turn: Turn) -> list[Message]:
+    """Have the turns that were sent to steer this one join it. Returns their inputs, as its newest messages."""
     inputs = []
-    for steering in conversation.turns.queued().steering():
-        _move(steering, Status.RUNNING, "absorbed", absorbed_by=turn, started_at=conversation.locked_at)
+    for steering in waiting_to_steer(turn):
+        _move(steering, Status.RUNNING, "absorbed", absorbed_by=turn, started_at=turn.conversation.locked_at)
         announce(signals.turn_started, steering)
         inputs.append(transcript.append_input(steering, to=turn))
     return inputs
@@ -207,6 +215,8 @@ def give_up(turn: Turn, detail: str) -> None:
 
 
 def reopen(turn: Turn) -> None:
+    if turn.error and turn.error["code"] == INPUT_REJECTED:  # so that it is checked again
+        turn.messages.update(rejection=None)
     cleared: dict[str, Any] = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
     fresh: dict[str, Any] = {
         **dict.fromkeys(_ALLOWANCES, 0),

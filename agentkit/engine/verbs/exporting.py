@@ -13,7 +13,7 @@ from agentkit.text import jsonable
 _TIMES = ("id", "created_at")
 _MESSAGE = ("turn_id", "sequence", "role", "kind", "agent_name", "author_name", "metadata")
 _TURN = ("sequence", "agent_name", "status", "internal", "output_text", "output_data", "error", "usage", "cost")
-_CALL = ("turn_id", "tenant", "agent_name", "label", "provider", "model", "status", "usage", "cost")
+_CALL = ("turn_id", "tenant", "agent_name", "label", "provider", "model", "intercepted_by", "status", "usage", "cost")
 
 
 def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def _conversation(conversation: Conversation, include_hidden: bool) -> dict[str,
 
 def _message(message: Message, include_hidden: bool) -> dict[str, Any]:
     content = message.content if include_hidden else redaction.content(message)
-    return _row(message, *_MESSAGE) | {"content": content}
+    return _row(message, *_MESSAGE) | {"content": content, "rejection": message.rejection or None}
 
 
 def _turn(turn: Turn, include_hidden: bool) -> dict[str, Any]:
@@ -68,14 +68,14 @@ def _turn(turn: Turn, include_hidden: bool) -> dict[str, Any]:
     return _row(turn, *_TURN) | {
         "input": turn.input if has_input else "",
         "tool_executions": [_execution(each, include_hidden) for each in turn.tool_executions.all()],
-        "files": [_file(each) for each in turn.attachments.all() if has_input],
+        "files": list(map(_file, turn.attachments.all() if include_hidden else turn.attachments_for_owner)),
     }
 
 
 def _execution(execution: ToolExecution, include_hidden: bool) -> dict[str, Any]:
     names = ["tool_name", "status", "background", "decided_at"]
     if include_hidden or not execution.private:
-        names += ["arguments", "validated_arguments", "edited_arguments", "result", "error"]
+        names += ["arguments", "validated_arguments", "edited_arguments", "result", "sources", "error"]
     if include_hidden or not (execution.private or execution.approval_permission):
         names += ["summary", "preview"]
     if include_hidden:
@@ -90,7 +90,10 @@ def _file(attachment: Attachment) -> dict[str, Any]:
             content = base64.b64encode(file.read()).decode()
     except FileNotFoundError:
         content = None
-    return _row(attachment, "name") | {"media_type": attachment.original["media_type"], "base64": content}
+    return _row(attachment, "name", "tool_execution_id") | {
+        "media_type": attachment.original["media_type"],
+        "base64": content,
+    }
 
 
 def _rows(rows: Iterable[Model], *names: str) -> list[dict[str, Any]]:

@@ -1,38 +1,23 @@
 """Files sent with a turn. What a file is comes from its bytes, never from its name or its declared type."""
 
 import hashlib
-import os
-import re
-import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
 
-from django.core.files import File
 from django.core.files.base import ContentFile
 from django.utils.translation import gettext
 
 from agentkit.conf import settings
+from agentkit.definitions.tool_output import FileSource
+from agentkit.engine import file_sources
 from agentkit.exceptions import InvalidInput
-from agentkit.formats import code_pages, images, office
+from agentkit.formats import code_pages, images, office, signatures
 from agentkit.formats.errors import Unreadable
 from agentkit.models import Attachment
-from agentkit.text import clean
 
-Source = Path | IO[Any] | File  # type: ignore[type-arg]
-
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-    images.HEIC: rb"\x00\x00..ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
-    "application/pdf": rb"(\xef\xbb\xbf)?\s{0,64}%PDF-",
-}
 _TEXT = "text/plain"
-MEDIA_TYPES = [*_SIGNATURES, _TEXT, office.DOCX, office.XLSX]
+MEDIA_TYPES = [*signatures.MEDIA_TYPES, _TEXT, office.DOCX, office.XLSX]
 
 
 @dataclass(frozen=True)
@@ -54,7 +39,7 @@ class Upload:
         return hashlib.sha256(content.data).hexdigest()
 
 
-def read(sources: Sequence[Source]) -> list[Upload]:
+def read(sources: Sequence[FileSource]) -> list[Upload]:
     if not isinstance(sources, list | tuple):
         raise InvalidInput(gettext("The files must be a list."), field="files")
     if len(sources) > settings.MAX_FILES:
@@ -63,27 +48,10 @@ def read(sources: Sequence[Source]) -> list[Upload]:
     return list(map(_read, sources))
 
 
-def _read(source: Source) -> Upload:
-    if isinstance(source, os.PathLike):
-        with open(source, "rb") as file:
-            return _read(file)
-    if not hasattr(source, "read"):
-        message = gettext("A file must be a Path or an open file. Strings and URLs are never opened.")
-        raise InvalidInput(message, field="files")
-    name = re.split(r"[/\\]", clean(str(getattr(source, "name", None) or "file")))[-1][-255:]
-    with suppress(AttributeError, OSError):
-        source.seek(0)
-    try:
-        data = source.read(settings.MAX_FILE_BYTES + 1)
-    except UnicodeDecodeError as error:
-        message = gettext('{name!r} was opened as text, in the wrong encoding. Open it with the mode "rb".')
-        raise InvalidInput(message.format(name=name), field="files") from error
-    data = clean(data).encode() if isinstance(data, str) else data
+def _read(source: FileSource) -> Upload:
+    name, data = file_sources.read(source)
     if not data:
         raise InvalidInput(gettext("{name!r} is empty.").format(name=name), field="files")
-    if len(data) > settings.MAX_FILE_BYTES:
-        message = gettext("{name!r} is over {limit} bytes (MAX_FILE_BYTES).")
-        raise InvalidInput(message.format(name=name, limit=settings.MAX_FILE_BYTES), field="files")
     try:
         return _convert(name, data)
     except Unreadable as error:
@@ -92,11 +60,10 @@ def _read(source: Source) -> Upload:
 
 
 def _convert(name: str, data: bytes) -> Upload:
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            original = Content(data, media_type)
-            is_image = media_type.startswith("image/")
-            return Upload(name, original, Content(*images.fit(data, media_type)) if is_image else original)
+    if media_type := signatures.media_type_of(data):
+        original = Content(data, media_type)
+        is_image = media_type.startswith("image/")
+        return Upload(name, original, Content(*images.fit(data, media_type)) if is_image else original)
     if office_type := office.media_type_of(data):
         return Upload(name, Content(data, office_type), _text(name, office.text_of(data, office_type)))
     if decoded := code_pages.decode(data):
@@ -141,4 +108,4 @@ def stored(uploads: Sequence[Upload]) -> Iterator[list[Attachment]]:
 
 
 def _save(content: Content) -> str:
-    return Attachment.storage().save(f"agentkit/{secrets.token_hex(24)}", ContentFile(content.data))
+    return Attachment.storage().save(Attachment.new_path(), ContentFile(content.data))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentkit.conf import settings
+from agentkit.definitions import registry
 from agentkit.engine import dispatch
 from agentkit.engine.locks import locked_conversation
 from agentkit.engine.runner.run import TurnRun, current_run
@@ -71,4 +72,11 @@ def _child_of(run: TurnRun, name: str, input: str, model: str, key: str, options
             raise LimitExceeded("Turns are nested as deeply as the budget allows.", code="budget_depth")
         own = children.open_conversation(conversation, name, internal=True)
         with dispatch.driving_here(own.pk, math.inf):
-            return children.spawn(parent, budget, own, input=input, model=model, options=replace(options, key=key))
+            options = replace(options, key=key, middleware_of=_agent_with_middleware(run.asking_turn))
+            return children.spawn(parent, budget, own, input=input, model=model, options=options)
+
+
+def _agent_with_middleware(turn: Turn) -> str | None:
+    """Its name is stored, since another worker may have to finish the child."""
+    agent = registry.agents.get(turn.agent_name)
+    return agent.name if agent and agent.middleware else turn.engine_options.middleware_of

@@ -6,6 +6,7 @@ from django.utils.translation import gettext
 from agentkit.blocks import Block
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
+from agentkit.definitions.tool_output import FileSource
 from agentkit.engine import tenant_settings
 from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import spending, turns
@@ -21,7 +22,7 @@ def send(
     conversation: Conversation,
     input: str,
     *,
-    files: Sequence[file_input.Source] = (),
+    files: Sequence[FileSource] = (),
     if_busy: IfBusy = "queue",
     idempotency_key: str | None = None,
     model: str = "",

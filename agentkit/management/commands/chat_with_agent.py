@@ -113,6 +113,11 @@ class Command(BaseCommand):
             self.say(f"  -> {data['name']} {as_text(data['arguments'] or '')}")
         elif event.type == "tool_result":
             self.say(f"  <- {data['error']['message'] if data['error'] else as_text(data['result'])[:500]}")
+        elif event.type == "tool_output":
+            for file in data["files"]:
+                self.say(f"     file: {file['name']} ({file['id']})")
+            for source in data["sources"]:
+                self.say(f"     source: {source['title']} {source['address']}")
         elif event.type == "wait" and data["state"] == "started" and not data["by"]:
             self.say(f"  .. {data['id']} waits until {data['expires_at']}")
         elif event.type == "done" and data["error"]:

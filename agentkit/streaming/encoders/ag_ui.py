@@ -6,7 +6,7 @@ A history with large files fits in no snapshot. That client gets whole replies, 
 from collections.abc import Iterator
 
 from agentkit.definitions.waits import OWNER
-from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
+from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, LinkTo, data_line
 from agentkit.streaming.events import Event
 from agentkit.text import as_text, dumps
 
@@ -18,7 +18,14 @@ QUESTION = "-q"
 
 class AGUIEncoder(ChunkEncoder):
     def __init__(
-        self, turn_id: str, run: Chunk, earlier: list[Chunk] | None, newest: list[Chunk], *, is_before_1: bool
+        self,
+        turn_id: str,
+        run: Chunk,
+        earlier: list[Chunk] | None,
+        newest: list[Chunk],
+        link_to: LinkTo,
+        *,
+        is_before_1: bool,
     ) -> None:
         """`newest` is the client's history from the user's last message on, and `earlier` the rest, if it was kept.
 
@@ -32,6 +39,7 @@ class AGUIEncoder(ChunkEncoder):
         super().__init__(can_take_back=earlier is not None and not has_others and _fits_a_snapshot(history))
         self.turn_id = turn_id
         self.run = run
+        self.link_to = link_to
         self.is_before_1 = is_before_1
         self.is_replay = self.can_take_back and bool(answered)
         self.already_shown = set() if self.can_take_back else _ids_in(answered)
@@ -53,7 +61,9 @@ class AGUIEncoder(ChunkEncoder):
                 yield chunk
 
     def _snapshot(self) -> Chunk:
-        return {"type": "MESSAGES_SNAPSHOT", "messages": self.messages}
+        """A client doesn't post its activities. It keeps them, earlier turns' too, only if a snapshot has none."""
+        messages = [each for each in self.messages if each.get("role") != "activity"]
+        return {"type": "MESSAGES_SNAPSHOT", "messages": messages}
 
     def _id(self, channel: str) -> str:
         return f"{self.turn_id}-{self.replies}-{channel}"
@@ -131,6 +141,15 @@ class AGUIEncoder(ChunkEncoder):
         result = {"role": "tool", "toolCallId": data["id"], "content": content}
         self.messages.append({"id": f"{data['id']}-result", **result})
         yield {"type": "TOOL_CALL_RESULT", "messageId": f"{data['id']}-result", **result}
+
+    def on_tool_output(self, data: Chunk) -> Iterator[Chunk]:
+        """As activities, which a client keeps among its messages, since AG-UI has no event for a file or a source."""
+        files = [file | {"url": self.link_to(file["id"])} for file in data["files"]]
+        for kind, items in (("files", files), ("sources", data["sources"])):
+            if items:
+                activity = {"activityType": kind, "content": {"toolCallId": data["id"], kind: items}}
+                self.messages.append({"id": f"{data['id']}-{kind}", "role": "activity", **activity})
+                yield {"type": "ACTIVITY_SNAPSHOT", "messageId": f"{data['id']}-{kind}", **activity}
 
     def on_approval(self, data: Chunk) -> Iterator[Chunk]:
         self.interrupts.pop(data["id"], None)

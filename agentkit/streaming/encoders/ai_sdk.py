@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agentkit.conf import settings
 from agentkit.exceptions import ConfigurationError
-from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, data_line
+from agentkit.streaming.encoders.base import Chunk, ChunkEncoder, LinkTo, data_line
 from agentkit.streaming.events import Event
 
 # The client must not try to run a tool until `render_pause` asks it to.
@@ -36,11 +36,12 @@ def configured_version() -> Version:
 class AISDKEncoder(ChunkEncoder):
     headers = {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, turn_id: str, version: Version) -> None:
+    def __init__(self, turn_id: str, version: Version, link_to: LinkTo) -> None:
         super().__init__(can_take_back=version >= _SINCE_RESET_STEP[: len(version)])
         # A bare 5 may be an early one, and loses little without the reason.
         self.finish_reason = {"finishReason": "stop"} if version >= _SINCE_FINISH_REASON else {}
         self.turn_id = turn_id
+        self.link_to = link_to
         self.parts = 0
         self.in_step = self.has_replied = False
 
@@ -97,6 +98,20 @@ class AISDKEncoder(ChunkEncoder):
             yield {"type": "tool-output-error", "toolCallId": data["id"], "errorText": error["message"], **_OURS}
         else:
             yield {"type": "tool-output-available", "toolCallId": data["id"], "output": data["result"], **_OURS}
+
+    def on_tool_output(self, data: Chunk) -> Iterator[Chunk]:
+        for file in data["files"]:
+            # The SDK's chunk has no field for a name, and early clients refuse one that they don't know.
+            yield {"type": "file", "url": self.link_to(file["id"]), "mediaType": file["media_type"]}
+        for number, source in enumerate(data["sources"]):
+            named = {"sourceId": f"{data['id']}-{number}", "title": source["title"]}
+            if source["url"]:
+                yield {"type": "source-url", **named, "url": source["url"]}
+            else:
+                yield {"type": "source-document", **named, "mediaType": "text/plain"}
+        if data["files"]:
+            files = [file | {"url": self.link_to(file["id"])} for file in data["files"]]
+            yield {"type": "data-files", "id": data["id"], "data": files}
 
     def on_approval(self, data: Chunk) -> Iterator[Chunk]:
         # Not the SDK's own approval parts, whose answers come back inside a history that anyone can write.

@@ -1,11 +1,12 @@
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from agentkit.definitions.waits import CLIENT
 from agentkit.streaming.events import Event
 
 Chunk = dict[str, Any]
+LinkTo = Callable[[str], str]  # from a file's id to its address
 
 
 def data_line(data: object) -> str:

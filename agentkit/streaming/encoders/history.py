@@ -3,14 +3,14 @@
 A turn's answer is put through the live encoder, so its ids are those that a replay will send.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from agentkit.models import Turn
 from agentkit.streaming.encoders.ag_ui import AGUIEncoder
 from agentkit.streaming.encoders.ai_sdk import NEWEST, AISDKEncoder
-from agentkit.streaming.encoders.base import Chunk
+from agentkit.streaming.encoders.base import Chunk, LinkTo
 from agentkit.streaming.events import Event
 
 
@@ -42,7 +42,6 @@ class Answer:
 
 
 Entry = Said | Answer
-LinkTo = Callable[[str], str]  # from a file's id to its address
 
 
 def _metadata(entry: Entry) -> Chunk:
@@ -55,7 +54,7 @@ def _metadata(entry: Entry) -> Chunk:
 
 def render_ai_sdk(entry: Entry, link_to: LinkTo) -> Iterator[Chunk]:
     if isinstance(entry, Answer):
-        parts = _ai_sdk_parts(AISDKEncoder(entry.turn.pk, NEWEST).up_to_date(entry.events))
+        parts = _ai_sdk_parts(AISDKEncoder(entry.turn.pk, NEWEST, link_to).up_to_date(entry.events))
         yield {"id": entry.turn.pk, "role": "assistant", "parts": parts, **_metadata(entry)}
         return
     parts = [{"type": "text", "text": entry.text}] if entry.text else []
@@ -72,6 +71,8 @@ def _ai_sdk_parts(chunks: Iterable[Chunk]) -> list[Chunk]:
         kind, _, detail = chunk["type"].partition("-")
         if chunk["type"] == "start-step":
             parts[index] = {"type": "step-start"}
+        elif kind in ("file", "source"):
+            parts[index] = chunk
         elif detail == "delta":
             part = parts.setdefault((kind, chunk["id"]), {"type": kind, "text": "", "state": "done"})
             part["text"] += chunk["delta"]
@@ -88,7 +89,7 @@ def _ai_sdk_parts(chunks: Iterable[Chunk]) -> list[Chunk]:
 
 def render_ag_ui(entry: Entry, link_to: LinkTo) -> Iterator[Chunk]:
     if isinstance(entry, Answer):
-        encoder = AGUIEncoder(entry.turn.pk, {}, [], [], is_before_1=False)
+        encoder = AGUIEncoder(entry.turn.pk, {}, [], [], link_to, is_before_1=False)
         for _ in encoder.up_to_date(entry.events):
             pass  # it keeps the messages that its chunks make, for its snapshots
         yield from (message | _metadata(entry) for message in encoder.messages)

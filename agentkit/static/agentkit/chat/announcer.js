@@ -47,6 +47,8 @@ export class Announcer {
       for (const lineBreak of body.querySelectorAll("br")) lineBreak.replaceWith(" ");
       return `${speakerOf(row, words)}: ${body.textContent}`;
     }
+    if (row.kind === "output")
+      return row.files.map(({ name }) => words.say("labels.new_file", { name })).join(" ");
     const drawn = drawRow(row, this.#view);
     const parts = drawn.querySelectorAll(".ending > p, .delivery > span");
     return parts.length ? Array.from(parts, (part) => part.textContent).join(" ") : drawn.textContent;
@@ -59,6 +61,7 @@ export class Announcer {
 }
 
 function isWorthTelling(row) {
+  if (row.kind === "output") return row.files.length > 0;
   if (row.kind !== "message") return row.kind === "hands" || row.kind === "ending";
   return row.from === "user" ? Boolean(row.canEdit) : !row.isDraft;
 }

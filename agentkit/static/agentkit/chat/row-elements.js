@@ -6,7 +6,7 @@ const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const ADDRESS = /(https?:\/\/[^\s<>"]*[^\s<>"'.,;:!?)])/; // without the marks of the sentence around it
 
 export function drawRow(row, view) {
-  return { message, step, hands, ending, working }[row.kind](row, view);
+  return { message, step, output, hands, ending, working }[row.kind](row, view);
 }
 
 export function speakerOf({ from, author }, words) {
@@ -69,6 +69,20 @@ export function step({ name, state }, { words }) {
   );
 }
 
+/** The server gives a source a `url` only if that is safe as a link. */
+function output({ files, sources }, view) {
+  const item = ({ title, url }) =>
+    element("li", { dir: "auto" }, url ? element("a", { href: url, title: url, ...OUTWARD }, title) : title);
+  const label = view.words.say("labels.sources");
+  return element(
+    "div",
+    { class: "output" },
+    files.length > 0 && element("div", { class: "files" }, ...files.map((file) => fileLink(file, view))),
+    sources.length > 0 && element("p", { "aria-hidden": "true" }, label),
+    sources.length > 0 && element("ul", { "aria-label": label }, ...sources.map(item)),
+  );
+}
+
 function hands({ change, author }, { words }) {
   return element(
     "p",
@@ -77,7 +91,7 @@ function hands({ change, author }, { words }) {
   );
 }
 
-function ending({ turn, reason, left, canRetry }, { words, retry }) {
+function ending({ turn, reason, rejection, left, canRetry }, { words, retry }) {
   const line = ({ fate, name, detail }) =>
     element(
       "p",
@@ -88,7 +102,7 @@ function ending({ turn, reason, left, canRetry }, { words, retry }) {
   return element(
     "div",
     { class: "ending" },
-    element("p", {}, words.say(`endings.${reason}`)),
+    element("p", { dir: "auto" }, rejection ?? words.say(`endings.${reason}`)),
     ...left.map(line),
     canRetry && button(words.say("actions.retry"), () => retry(turn)),
   );

@@ -7,6 +7,7 @@ const ENDINGS = {
   taken_over: "taken_over",
   refused: "declined",
   content_filter: "declined",
+  input_rejected: "declined",
   spending_cap: "unavailable",
   unpriced_model: "unavailable",
 };
@@ -44,13 +45,16 @@ function storedRows(transcript) {
     } else if (kind === "call" && !isRequestForPerson(entry)) {
       const holdsTheTurn = entry.isOwn && !entry.outcome && !entry.isSubmitted;
       rows.push({ kind: "step", key, name: entry.name, state: stateOf(entry, transcript.state.calls), holdsTheTurn });
+    } else if (kind === "output" && entry.files.length + entry.sources.length) {
+      rows.push({ kind, key, files: entry.files, sources: entry.sources });
     } else if (kind === "hands") {
       rows.push({ kind, key, change: entry.change, author: entry.author });
     } else if (kind === "ending") {
       const reason = Object.hasOwn(ENDINGS, entry.code) ? ENDINGS[entry.code] : "failed";
       const left = leftBehindBy(entry.turn, transcript);
       const canRetry = reason === "failed" && entry === transcript.entries.at(-1) && !transcript.state.is_busy;
-      if (reason !== "taken_over" || left.length) rows.push({ kind, key, turn: entry.turn, reason, left, canRetry });
+      const { turn, rejection } = entry;
+      if (reason !== "taken_over" || left.length) rows.push({ kind, key, turn, reason, rejection, left, canRetry });
     }
   }
   return rows;

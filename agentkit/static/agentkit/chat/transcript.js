@@ -1,7 +1,7 @@
 // What a conversation's events add up to. It knows nothing of the page or the network.
 
 export class Transcript {
-  /** Messages, tool calls, changes of hands and the endings of unfinished turns, oldest first. */
+  /** Messages, tool calls, their files and sources, changes of hands and the endings of turns, oldest first. */
   entries = [];
   /** The tool calls among the entries, by id. */
   calls = new Map();
@@ -61,6 +61,9 @@ export class Transcript {
         return;
       case "tool_result":
         return this.#endCall(data);
+      case "tool_output":
+        this.entries.push({ ...data, kind: "output", key: `output-${data.id}` });
+        return;
       case "status":
         if (data.reason === "retried") this.#remove(`ending-${data.turn}`);
         return;
@@ -127,10 +130,11 @@ export class Transcript {
   }
 
   #endTurn({ turn, status, error, output_text: answer }) {
-    const own = this.entries.filter((entry) => entry.turn === turn);
+    const own = this.entries.filter((entry) => entry.turn === turn && entry.kind !== "output");
     if (status !== "completed") {
-      if (!own.some((entry) => entry.isUnsent)) {
-        this.entries.push({ kind: "ending", key: `ending-${turn}`, turn, status, code: error?.code });
+      const rejection = error?.code === "input_rejected" ? error.message : null;
+      if (rejection || !own.some((entry) => entry.isUnsent)) {
+        this.entries.push({ kind: "ending", key: `ending-${turn}`, turn, status, code: error?.code, rejection });
       }
     } else if (answer && own.at(-1)?.kind === "call" && !own.some((entry) => entry.text?.trim() === answer.trim())) {
       // A terminal tool gave the answer, so no message holds it.
