@@ -4,14 +4,26 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.contrib.staticfiles.urls import staticfiles_urlpatterns
 from django.urls import include, path
 from django.views.generic import TemplateView
+from rest_framework.routers import SimpleRouter
 
+from example_project.shop.api import OrderViewSet
+from example_project.shop.models import RETURNS_POLICY
 from example_project.shop.views import carrier_webhook
+
+router = SimpleRouter()
+router.register("orders", OrderViewSet, basename="order")
 
 urlpatterns = [
     path("", login_required(TemplateView.as_view(template_name="shop/chat.html")), name="chat"),
     path("login/", LoginView.as_view(template_name="shop/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("carrier/webhook/", carrier_webhook, name="carrier-webhook"),
+    path(
+        "help/returns/",
+        TemplateView.as_view(template_name="shop/returns.html", extra_context={"policy": RETURNS_POLICY}),
+        name="returns-policy",
+    ),
+    path("shop/", include(router.urls)),
     path("admin/", admin.site.urls),
     path("chat/", include("agentkit.chat_urls")),  # all that the chat page needs
     path("api/", include("agentkit.urls")),  # for `make demo`, and for trying the REST API

@@ -17,11 +17,11 @@ PUBLIC = {
         cancel retry approve deny export watch astart asend await_for arun aadd_message acancel aretry aapprove adeny
         aexport awatch take_over reply hand_back atake_over areply ahand_back
         Wait resolve aresolve listen redeliver aredeliver may_decide amay_decide
-        health ahealth mark_checked amark_checked""",
+        health ahealth mark_checked amark_checked Source ToolOutput""",
     "agentkit.models": """Conversation Turn Message ToolExecution ModelCall Attachment Snapshot SpendingCounter
         MemoryBlock Board BoardTask AgentGroup GroupState Decision Delivery""",
     "agentkit.providers": "InProcess PromptMessage Protocol Provider Reply Request Usage",
-    "agentkit.toolkits": "Block BoardState BoardTools HandOff Memory MemoryTools Task TaskBoard Toolkit",
+    "agentkit.toolkits": "Block BoardState BoardTools HandOff Memory MemoryTools Task TaskBoard Toolkit ViewSetTools",
     "agentkit.reasoning": "Planning Reflection compress_history loop plan reflect route run_tool step",
     "agentkit.groups": "Finish Manager Meeting Speak Speech create register_manager update",
     "agentkit.testing": """Prompt ScriptedModel approve_as assert_called assert_completed assert_not_called call crash
@@ -45,4 +45,5 @@ def test_task_names_and_the_url_namespace_are_fixed():
 
 def test_definitions_can_be_imported_before_django_is_set_up():
     code = "from agentkit import Agent, Approval, Budget, Skill, ToolContext, ToolError, Wait, listen, register, tool"
+    code += ", Source, ToolOutput"
     assert subprocess.run([sys.executable, "-c", code], env={}, check=False).returncode == 0

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -10,11 +10,28 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from pydantic import Field
 
-from agentkit import Agent, Approval, Budget, ToolContext, ToolError, Wait, listen, may_decide, register, signals, tool
+from agentkit import (
+    Agent,
+    Approval,
+    Budget,
+    Source,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    Wait,
+    listen,
+    may_decide,
+    register,
+    signals,
+    tool,
+)
 from agentkit.models import ToolExecution
-from agentkit.toolkits import HandOff
+from agentkit.toolkits import HandOff, ViewSetTools
 from example_project.shop import carrier
-from example_project.shop.models import Order
+from example_project.shop.api import OrderViewSet
+from example_project.shop.models import RETURNS_POLICY, Order
+
+order_tools = ViewSetTools(OrderViewSet).tools("list", "retrieve", "invoice")
 
 
 def _order(orders: QuerySet[Order], number: str) -> Order:
@@ -24,16 +41,9 @@ def _order(orders: QuerySet[Order], number: str) -> Order:
 
 
 @tool(effect="read")
-def list_orders(ctx: ToolContext) -> Any:
-    """List the customer's orders."""
-    return ctx.user.orders.order_by("number").values("number", "item")
-
-
-@tool(effect="read")
-def find_order(ctx: ToolContext, number: str) -> dict[str, Any]:
-    """Look up one of the customer's orders."""
-    order = _order(ctx.user.orders.all(), number)
-    return {"number": order.number, "item": order.item, "status": order.status, "refundable": order.refundable()}
+def returns_policy() -> ToolOutput:
+    """Look up the shop's rules for sending things back."""
+    return ToolOutput(RETURNS_POLICY, sources=[Source(title="Returns policy", url=reverse("returns-policy"))])
 
 
 def describe_refund(ctx: ToolContext, number: str, amount: Decimal) -> str:
@@ -90,7 +100,7 @@ register(
         name="support",
         description="Answers questions about orders, and arranges refunds, returns and reminders.",
         instructions="You are a shop's support agent. Use the tools to answer about orders. Be brief.",
-        tools=[list_orders, find_order, refund, get_return_label, remind],
+        tools=[*order_tools, returns_policy, refund, get_return_label, remind],
         toolkits=[HandOff(timeout=timedelta(minutes=10))],
         budget=Budget(steps=10),
         access="authenticated",

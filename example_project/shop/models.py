@@ -3,6 +3,8 @@ from decimal import Decimal
 from django.conf import settings
 from django.db import models
 
+RETURNS_POLICY = "You can send anything back within 30 days of its delivery. We pay the postage."
+
 
 class Order(models.Model):
     number = models.CharField(max_length=16, unique=True)

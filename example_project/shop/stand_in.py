@@ -31,7 +31,7 @@ class StandIn(InProcess):
 
 
 def greet(question: str) -> str | tuple[str, dict[str, Any]]:
-    if re.search(r"order|refund|return|remind|where|^\[This is not from the user", question, re.IGNORECASE):
+    if re.search(r"order|invoice|refund|return|remind|where|^\[This is not from the user", question, re.IGNORECASE):
         return "hand_off", {"to": "support", "say": "My colleague in support will help you with that."}
     return "Welcome! We are open from 9 to 5."
 
@@ -46,6 +46,12 @@ def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str,
         return "I have asked a colleague to approve that, and will tell you what they say. Is there anything else?"
     if "get_return_label" in results:
         return f"Your return label is ready: {json.loads(results['get_return_label'])['tracking_number']}."
+    if "order_invoice" in results:
+        return "Here is your invoice."
+    if "returns_policy" in results:
+        return results["returns_policy"].splitlines()[0]
+    if "policy" in question.lower():
+        return "returns_policy", {}
     if "remind" in results:
         return "I will remind you."
     if "ask_for_a_person" in results:
@@ -57,8 +63,10 @@ def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str,
             "about": when[3].strip(" .") or "you asked for one",
             "seconds": int(when[1]) * SECONDS[when[2].lower()],
         }
-    if "find_order" in results:
-        order = json.loads(results["find_order"])
+    if "order_retrieve" in results:
+        order = json.loads(results["order_retrieve"])
+        if "invoice" in question.lower():
+            return "order_invoice", {"number": order["number"]}
         if "return" in question.lower():
             return "get_return_label", {"number": order["number"]}
         if "refund" not in question.lower():
@@ -66,15 +74,15 @@ def decide(question: str, results: dict[str, str]) -> str | tuple[str, dict[str,
         amount = re.search(r"\$(\d+(?:\.\d\d)?)", question)
         return "refund", {"number": order["number"], "amount": amount[1] if amount else order["refundable"]}
     if number := re.search(r"\b[A-Z]\d{3}\b", question.upper()):
-        return "find_order", {"number": number[0]}
-    if "list_orders" not in results:
-        return "list_orders", {}
-    orders = json.loads(results["list_orders"])
+        return "order_retrieve", {"number": number[0]}
+    if "order_list" not in results:
+        return "order_list", {}
+    orders = json.loads(results["order_list"])
     for order in orders:
         if order["item"].split()[-1].lower() in question.lower():
-            return "find_order", {"number": order["number"]}
+            return "order_retrieve", {"number": order["number"]}
     listed = ", ".join(f"{order['number']} ({order['item']})" for order in orders) or "none"
-    return f"I can find an order, get a return label or ask for a refund. Your orders: {listed}. Which one is it about?"
+    return f"I can find an order, or get an invoice, a return label or a refund. Your orders: {listed}. Which is it?"
 
 
 def pass_on(ended: dict[str, Any]) -> str:

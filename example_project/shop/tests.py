@@ -4,8 +4,9 @@ import json
 from datetime import timedelta
 from decimal import Decimal
 
+from django.conf import settings
 from django.core import mail
-from django.test import TestCase
+from django.test import TestCase, override_settings
 
 import agentkit
 from agentkit import testing
@@ -16,6 +17,7 @@ from example_project.shop.models import Refund
 from example_project.shop.seed import seed, seed_group
 
 
+@override_settings(STORAGES={**settings.STORAGES, "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"}})
 class SupportTests(TestCase):
     @classmethod
     def setUpTestData(cls):
@@ -30,16 +32,34 @@ class SupportTests(TestCase):
         return agentkit.run("support", "My lamp is scratched.", owner=self.customer)
 
     def test_it_looks_an_order_up(self):
-        self.model.will(ModelError("overloaded", transient=True), call("find_order", number="a100"), "It is coming.")
+        self.model.will(
+            ModelError("overloaded", transient=True), call("order_retrieve", number="A100"), "It is coming."
+        )
         turn = agentkit.send(agentkit.start("support", owner=self.customer), "Where is my kettle?")
         testing.run_queued()
         testing.assert_completed(turn, containing="coming")
-        assert testing.assert_called(turn, "find_order").result["status"] == "on its way"
+        assert testing.assert_called(turn, "order_retrieve").result["status"] == "on its way"
 
     def test_it_cannot_see_another_customers_order(self):
-        self.model.will(call("find_order", number="A100"), "Sorry.")
+        self.model.will(call("order_retrieve", number="A100"), "Sorry.")
         agentkit.run("support", "Where is A100?", owner=self.staff)
-        assert self.model.prompts[-1].results == ["Error: This customer has no order A100."]
+        assert self.model.prompts[-1].results[0].startswith("Error: There is no such thing")
+
+    def test_an_invoice_is_a_file_that_only_the_customer_can_download(self):
+        self.model.will(call("order_invoice", number="A101"), "Here it is.")
+        turn = agentkit.run("support", "The invoice for my lamp, please.", owner=self.customer)
+        address = f"/chat/attachments/{turn.attachments.get().pk}/"
+        self.client.force_login(self.customer)
+        assert self.client.get(address).getvalue() == self.client.get("/shop/orders/A101/invoice/").content
+        assert b"desk lamp: $64.50" in self.client.get(address).getvalue()
+        self.client.force_login(self.staff)
+        assert self.client.get(address).status_code == 404
+
+    def test_the_returns_policy_is_cited(self):
+        self.model.will(call("returns_policy"), "Within 30 days.")
+        turn = agentkit.run("support", "Can I send things back?", owner=self.customer)
+        (source,) = testing.assert_called(turn, "returns_policy").sources
+        self.assertContains(self.client.get(source["url"]), "30 days")
 
     def test_a_refund_waits_for_staff_who_are_emailed(self):
         turn = testing.assert_completed(self.ask_for_a_refund(), containing="submitted")

@@ -8,12 +8,14 @@ from tests.releases.project import set_up
 
 set_up(":memory:")
 
+from django.conf import settings
 from django.core.management import call_command
 
 import agentkit
 from agentkit.testing import ScriptedModel
 from example_project.shop.seed import seed
 
+settings.STORAGES["default"] = {"BACKEND": "django.core.files.storage.InMemoryStorage"}
 call_command("migrate", verbosity=0)
 user, staff = seed()
 with ScriptedModel(then={"steps": ["One."], "route": "billing"}):

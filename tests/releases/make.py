@@ -18,7 +18,7 @@ call_command("migrate", verbosity=0)
 customer, _ = seed()
 Memory(owner=customer).set("colour", "blue")
 TaskBoard("work", owner=customer).mutate(lambda state: state.create("Pack A102"))
-with ScriptedModel(call("find_order", number="A100"), "It is on its way.", "Hello.", "Hello too."):
+with ScriptedModel(call("order_retrieve", number="A100"), "It is on its way.", "Hello.", "Hello too."):
     conversation = agentkit.run("support", "Where is A100?", owner=customer).conversation
     agentkit.run(groups.create(["greeter", "support"], by=customer), "Hi", owner=customer)
 with ScriptedModel(call("refund", number="A101", amount="10")):
