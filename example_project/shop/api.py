@@ -35,7 +35,9 @@ class OrderViewSet(viewsets.ReadOnlyModelViewSet[Order]):
     lookup_field = "number"
 
     def get_queryset(self) -> QuerySet[Order]:
-        return Order.objects.filter(customer__pk=self.request.user.pk).prefetch_related("refunds").order_by("number")
+        user = self.request.user
+        orders = user.orders.all() if user.is_authenticated else Order.objects.none()
+        return orders.prefetch_related("refunds").order_by("number")
 
     @action(detail=True)
     def invoice(self, request: Request, number: str) -> HttpResponse:

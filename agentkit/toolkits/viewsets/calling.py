@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 from django.conf import settings as django_settings
 from django.contrib.auth.models import AnonymousUser
-from django.core import checks
 from django.core.exceptions import PermissionDenied
 from django.db import DEFAULT_DB_ALIAS, connections, router, transaction
 from django.http import Http404, HttpRequest
@@ -20,9 +19,7 @@ from rest_framework.utils.mediatypes import media_type_matches
 
 from agentkit import identity
 from agentkit.conf import settings
-from agentkit.definitions import registry
 from agentkit.definitions.context import ToolContext
-from agentkit.exceptions import ConfigurationError
 from agentkit.text import as_text, dumps
 from agentkit.toolkits.viewsets import responses
 from agentkit.toolkits.viewsets.inspecting import Operation
@@ -51,6 +48,8 @@ class ViewCall:
         if (found := route.match({name: in_path[name] for name in route.names})) is None:
             raise responses.refusal(404)
         path, match = found
+        if route is self.operation.action.own_route:  # which has only the lookup
+            match.kwargs = in_path | match.kwargs
         request = self._request(context, route, path, match, arguments)
         self._check_tenant(context, request)
         with ExitStack() as transactions:  # a refusal is raised inside them, and so leaves no writes
@@ -63,9 +62,16 @@ class ViewCall:
             return responses.result_of(response, self.operation, self.effect)
 
     def route(self) -> Route:
-        route = self.operation.action.route(self.under, can_fill_any=self.url_kwargs is not None)
+        action = self.operation.action
+        route = action.route(self.under, can_fill=self._can_fill)
         self.check_route(route)
+        for name in [] if route is action.own_route else self.offered.names_in_path - set(action.own_route.names):
+            if name not in route.names:
+                raise action.refusal(f"has no {name!r} in its route, {route.text!r}. Take it out of parents=.")
         return route
+
+    def _can_fill(self, name: str) -> bool:
+        return bool(self.url_kwargs) or name in self.offered.names_in_path
 
     def check_route(self, route: Route) -> None:
         """Raises if the view needs something that no tool call has."""
@@ -76,9 +82,12 @@ class ViewCall:
         _, _, *others = inspect.signature(handler).parameters.values()
         named = (each for each in others if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
         needed = [each.name for each in named if each.default is each.empty] if route is action.own_route else []
-        for name in [] if self.url_kwargs else [*route.names, *needed]:
-            if name not in action.own_route.names:
-                raise action.refusal(f"needs {name!r} in its URL. Give ViewSetTools a url_kwargs= that supplies it.")
+        for name in (*route.names, *needed):
+            if not self._can_fill(name):
+                raise action.refusal(
+                    f"needs {name!r} in its URL. Give ViewSetTools a url_kwargs= that supplies it or, if it is for the "
+                    "model to choose, name it in parents=."
+                )
         has_body = any(each.place.endswith("body") for each in self.offered.parameters.values())
         if has_body and not any(media_type_matches(each.media_type, JSON) for each in route.setting("parser_classes")):
             raise action.refusal("takes no JSON. Add JSONParser to its parser_classes.")
@@ -147,17 +156,3 @@ def _not_atomic(route: Route) -> set[str]:
 def _host() -> str:
     """For the links that a view builds, such as those to the next page."""
     return next((each.removeprefix(".") for each in django_settings.ALLOWED_HOSTS if each != "*"), "localhost")
-
-
-@checks.register("agentkit", checks.Tags.urls)
-def check_routes(**_: Any) -> list[checks.CheckMessage]:
-    """What can be seen only once the project's URLs can be loaded."""
-    of_agents = [tool for agent in registry.agents.values() for tool in agent.all_tools.values()]
-    problems: dict[str, None] = {}
-    for tool in (*of_agents, *registry.tools.values()):
-        try:
-            if isinstance(tool.function, ViewCall):
-                tool.function.route()
-        except ConfigurationError as error:
-            problems[str(error)] = None
-    return [checks.Error(problem, id="agentkit.E008") for problem in problems]

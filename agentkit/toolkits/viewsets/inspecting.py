@@ -35,7 +35,7 @@ class Operation:
     parameters: list[dict[str, Any]]  # as in OpenAPI
     body: dict[str, Any] | None  # its schema
     components: dict[str, Any]  # the schemas that those refer to
-    is_body_unknown: bool  # it should have one, but the view gave no serializer
+    why_no_serializer: str  # empty unless it should have a body, and the view gave no serializer
     is_body_a_guess: bool  # an extra action may not use its viewset's serializer at all
 
 
@@ -101,9 +101,18 @@ def operation_of(action: Action) -> Operation:
         parameters=jsonable(described.get("parameters", [])),
         body=jsonable(body.get("schema")),
         components=jsonable(registry.build({}).get("schemas", {})),
-        is_body_unknown=inspector.has_no_serializer and not is_extra,
+        why_no_serializer=_failure_of_serializer(view) if inspector.has_no_serializer and not is_extra else "",
         is_body_a_guess=is_extra and type(takes) is getattr(action.viewset, "serializer_class", None),
     )
+
+
+def _failure_of_serializer(view: Any) -> str:
+    """drf-spectacular keeps the exception to itself."""
+    try:
+        view.get_serializer()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return "it names none"
 
 
 def _model_of(view: Any) -> Any:

@@ -33,11 +33,18 @@ class Offered:
     parameters: dict[str, Parameter]  # by the name that the model knows each by
     schema: Mapping[str, Any]
 
+    @property
+    def names_in_path(self) -> set[str]:
+        return {each.name for each in self.parameters.values() if each.place == "path"}
 
-def offered_by(operation: Operation, *, only: Sequence[str] | None, schema: Mapping[str, Any] | None) -> Offered:
+
+def offered_by(
+    operation: Operation, parents: Sequence[str], *, only: Sequence[str] | None, schema: Mapping[str, Any] | None
+) -> Offered:
     """A `schema` describes the body or, of an action that has none, the query, in place of what the view declares."""
     action = operation.action
-    found = list(_declared(operation) if schema is None else _given(operation, schema))
+    found = [Parameter(name, "path", {"type": "string"}, is_required=True) for name in parents]
+    found += _declared(operation) if schema is None else _given(operation, schema)
     parameters: dict[str, Parameter] = {}
     for each in found:
         if each.place in ("header", "cookie") or _is_file(each.rule):
@@ -61,10 +68,11 @@ def offered_by(operation: Operation, *, only: Sequence[str] | None, schema: Mapp
 
 
 def _declared(operation: Operation) -> Iterator[Parameter]:
-    if operation.is_body_unknown:
+    if operation.why_no_serializer:
         raise operation.action.refusal(
-            "has no serializer that can be found without a real request. Have get_serializer_class give one when "
-            "`self.swagger_fake_view` is set, or use @extend_schema(request=), or give the tool a schema=."
+            f"has no serializer that can be made without a real request ({operation.why_no_serializer}). If that needs "
+            "the database, make the tool in the agent's `tools` function. Otherwise have get_serializer_class give one "
+            "when `self.swagger_fake_view` is set, or use @extend_schema(request=), or give the tool a schema=."
         )
     yield from sorted(_outside_body(operation), key=lambda each: each.place != "path")
     if operation.body is None:
@@ -73,7 +81,8 @@ def _declared(operation: Operation) -> Iterator[Parameter]:
     if "properties" not in body:  # a list, one of several shapes, or anything
         yield Parameter("body", "whole_body", body, is_required=True)
         return
-    required = () if operation.is_body_a_guess else body.get("required", ())
+    is_all_optional = operation.is_body_a_guess or operation.action.name == "partial_update"
+    required = () if is_all_optional else body.get("required", ())
     for name, rule in body["properties"].items():
         yield Parameter(name, "body", rule, name in required)
 

@@ -5,7 +5,9 @@ import mimetypes
 from email.message import Message
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
+from django.contrib.auth import REDIRECT_FIELD_NAME
 from django.core.files.base import ContentFile
 
 from agentkit.conf import settings
@@ -34,6 +36,8 @@ def result_of(response: Any, operation: Operation, effect: str) -> Any:
     status = response.status_code
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         raise (OutcomeUnknown if effect in LASTING else ToolError)(f"The API failed (HTTP {status}).")
+    if _is_sent_to_log_in(response):
+        raise refusal(403)
     content = _content_of(response)
     headers = Message()
     for name, value in response.items():
@@ -54,6 +58,12 @@ def result_of(response: Any, operation: Operation, effect: str) -> Any:
     extension = mimetypes.guess_extension(headers.get_content_type()) or ""
     name = headers.get_filename() or f"{operation.subject}{extension}"
     return ToolOutput("The API answered with a file.", files=[ContentFile(content, name=name)])
+
+
+def _is_sent_to_log_in(response: Any) -> bool:
+    """That is how Django's own decorators refuse."""
+    query = parse_qs(urlsplit(response.get("Location", "")).query)
+    return bool(response.status_code == HTTPStatus.FOUND and REDIRECT_FIELD_NAME in query)
 
 
 def _text(response: Any, content: bytes) -> str:

@@ -1,6 +1,6 @@
 """Finding an action of a viewset, and the route that it is reached by."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -83,10 +83,14 @@ class Action:
     def refusal(self, why: str) -> ConfigurationError:
         return ConfigurationError(f"{self.viewset.__name__}.{self.name} {why}")
 
-    def route(self, under: str, *, can_fill_any: bool) -> Route:
+    def route(self, under: str, *, can_fill: Callable[[str], bool]) -> Route:
         """The project's. Ours stands in only if the viewset is mounted nowhere."""
         urls = get_resolver().url_patterns if getattr(settings, "ROOT_URLCONF", None) else []
-        mounted = list(_routes_to(self.viewset, urls, None))
+        with_subclasses = list(_routes_to(self.viewset, urls, None))
+        mounted = [each for each in with_subclasses if each.view.cls is self.viewset]
+        if with_subclasses and not mounted:
+            name = with_subclasses[0].view.cls.__name__
+            raise self.refusal(f"is in your URLs only as {name}, which may allow less. Give ViewSetTools that class.")
         if not (mounted or under):
             return self.own_route
         routes = [each for each in mounted if each.view.actions.get(self.method) == self.name]
@@ -94,8 +98,8 @@ class Action:
         if not routes:
             where = f" under {under!r}" if under else ", although its viewset is"
             raise self.refusal(f"is not in your URLs{where}. Nobody can reach it over HTTP, so no agent may.")
-        fitting = [each for each in routes if can_fill_any or set(each.names) <= set(self.own_route.names)]
-        if len({each.view for each in fitting}) > 1:
+        fitting = [each for each in routes if all(map(can_fill, each.names))]
+        if len(fitting) > 1:
             texts = " and ".join(repr(each.text) for each in fitting)
             raise self.refusal(f"is mounted at {texts}. Give ViewSetTools the start of one, as under=.")
         return (fitting or routes)[0]
@@ -134,7 +138,7 @@ def _routes_to(viewset: Any, urls: Iterable[Any], urlconf: Any, above: tuple[Any
     for each in urls:
         if isinstance(each, URLResolver):
             yield from _routes_to(viewset, each.url_patterns, urlconf, (*above, each))
-        elif getattr(each.callback, "cls", None) is viewset:
+        elif hasattr(each.callback, "actions") and issubclass(getattr(each.callback, "cls", object), viewset):
             route = Route((*above, each), urlconf)
             if api_settings.FORMAT_SUFFIX_KWARG not in route.names:  # a router's twin of the plain one
                 yield route

@@ -1,0 +1,50 @@
+"""Files and sources in a stream. tests/clients has them with the official clients."""
+
+import agentkit
+from agentkit import tool
+from tests.engine.test_background import asks_for
+from tests.engine.test_tool_output import CSV, chart, export
+from tests.streaming.streams import types
+from tests.support.helpers import drain
+from tests.support.provider import call
+
+
+def outputs(events):
+    return [event.data for event in events if event.type == "tool_output"]
+
+
+def test_they_follow_the_result_and_are_not_repeated_after_a_rejoin(agent, model, chat, join):
+    agent(tool(export, effect="read"))
+    model.will(call("export"))
+    turn = agentkit.run(chat, "Go.")
+    events = join(turn).to_end()
+
+    execution = turn.tool_executions.get()
+    place = types(events).index("tool_output")
+    assert events[place - 1].type == "tool_result"
+    assert outputs(events) == [
+        {"id": execution.pk, "name": "export", "files": execution.files, "sources": execution.sources}
+    ]
+    assert outputs(join(turn, events[place - 1].id).to_end()) == outputs(events)
+    assert outputs(join(turn, events[place].id).to_end()) == []
+
+
+def test_a_sub_agents_come_in_the_stream_at_the_top(agent, model, chat, join, api):
+    agent(sub_agents=[agent(tool(export, effect="read"), name="clerk")])
+    model.will(call("clerk", task="Export."), call("export"))
+    (output,) = outputs(join(agentkit.run(chat, "Go.")).to_end())
+    assert api.get(f"/api/attachments/{output['files'][0]['id']}/").getvalue() == CSV
+
+
+def test_a_background_calls_come_with_its_outcome(agent, model, chat, join, api):
+    agent(tool(chart, effect="read", background=True))
+    model.default = asks_for(call("chart"))
+    model.will(model.default, model.default, "Here it is.")
+    agentkit.run(chat, "Go.")
+    drain()
+
+    first, second = chat.turns.all()
+    assert outputs(join(first).to_end()) == []
+    (output,) = outputs(join(second).to_end())
+    assert api.get(f"/api/attachments/{output['files'][0]['id']}/").status_code == 200
+    assert model.prompts[-1].texts("user")[-1] == "<image_url>"
