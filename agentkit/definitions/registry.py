@@ -12,7 +12,8 @@ from agentkit.ids import GROUP_PREFIX
 
 T = TypeVar("T", bound=Agent | Tool[..., Any])
 
-OWN_PREFIXES = (GROUP_PREFIX, "agentkit-")  # of groups, and of the agents that agentkit builds
+BUILT_PREFIX = "agentkit-"  # of the agents that agentkit builds, such as those of reasoning steps
+OWN_PREFIXES = (GROUP_PREFIX, BUILT_PREFIX)
 
 agents: dict[str, Agent] = {}
 tools: dict[str, Tool[..., Any]] = {}
@@ -46,7 +47,7 @@ def agent_for(name: str, definition: Mapping[str, Any] | None) -> Agent | None:
 
 def tool_of(agent_name: str, tool_name: str) -> Tool[..., Any] | None:
     """The tool that a turn's call names, if it can be found without building an agent."""
-    if agent_name.startswith("agentkit-"):  # the reasoning steps, which use registered tools
+    if agent_name.startswith(BUILT_PREFIX):  # the reasoning steps, which use registered tools
         return tools.get(tool_name)
     return agents[agent_name].all_tools.get(tool_name) if agent_name in agents else None
 

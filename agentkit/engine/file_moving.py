@@ -38,23 +38,37 @@ def _move(pk: str) -> None:
     attachment = Attachment.objects.select_related("turn__conversation").filter(pk=pk).first()
     if attachment is None or (data := attachment.staged_bytes) is None:
         return
-    path = Attachment.new_path()
-    if not _change_path(attachment, attachment.path, path, is_stored=False):
+    if attachment.path and not _discard_earlier_try(attachment):
+        return
+    if not _note(attachment, Attachment.new_path()):
         return
     pools.release()  # storage may be slow
     with project_code(attachment.turn):  # it may be a tenant's own
-        attachment.delete_from_storage()  # what an earlier try has left
-        saved = Attachment.storage().save(path, ContentFile(data))
-    if not _change_path(attachment, path, saved, is_stored=True):
+        saved = Attachment.storage().save(attachment.path, ContentFile(data))
+    if not _note(attachment, saved, is_stored=True):
         with project_code(attachment.turn):
             Attachment.storage().delete(saved)
 
 
-def _change_path(attachment: Attachment, old: str, new: str, *, is_stored: bool) -> bool:
-    """Unless it has been deleted, or another try has begun. The lock is the one that a deletion takes."""
-    with locked_turn(attachment.turn_id):
-        row = Attachment.objects.filter(pk=attachment.pk, path=old, staged_at__isnull=False)
-        is_changed = bool(row.update(path=new, staged_at=None if is_stored else DatabaseNow()))
-        if is_changed and is_stored:
+def _discard_earlier_try(attachment: Attachment) -> bool:
+    """First it is kept from finishing, in case it is only slow. The row names its path until the file has gone."""
+    if not _note(attachment, attachment.path):
+        return False
+    pools.release()
+    with project_code(attachment.turn):
+        attachment.delete_from_storage()
+    return True
+
+
+def _note(attachment: Attachment, path: str, *, is_stored: bool = False) -> bool:
+    """Unless it has been deleted, or another try has written since. The lock is the one that a deletion takes."""
+    with locked_turn(attachment.turn_id) as turn:
+        staged_at = turn.conversation.locked_at if turn and not is_stored else None
+        row = Attachment.objects.filter(pk=attachment.pk, path=attachment.path, staged_at=attachment.staged_at)
+        if not row.update(path=path, staged_at=staged_at):
+            return False
+        if is_stored:
             FilePart.objects.filter(attachment=attachment).delete()
-        return is_changed
+    attachment.path = path
+    attachment.staged_at = staged_at
+    return True

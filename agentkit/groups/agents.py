@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from agentkit.definitions import registry
-from agentkit.definitions.agents import Agent
+from agentkit.definitions.agents import Agent, Check
 from agentkit.definitions.budget import Budget
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.engine.runner.run import DirectedAgent
+from agentkit.engine.verbs.nested import acting_for
 from agentkit.groups.directing import GroupDirector
 from agentkit.groups.manager import manager_class
 from agentkit.groups.meeting import definition_of
@@ -27,17 +28,31 @@ def build(definition: Mapping[str, Any]) -> Agent | None:
         # Unless the group has a budget, its steps must not cut short the speeches that it is set to make.
         steps = max(Budget.steps, 2 * (manager.settings.get("max_turns") or len(manager.members)) + 1)
         budget = Budget(**{"steps": steps, **definition["budget"]})
-        # Any member may come to hear a message, so it must pass the checks of them all.
-        members = [registry.agents[name] for name in definition["agents"] if name in registry.agents]
-        checks = [check for member in members for check in member.input_checks]
-        checks = [check for index, check in enumerate(checks) if check not in checks[:index]]
-        if checks and len(members) < len(definition["agents"]):
-            return None  # a newer worker must do it, or a message would pass without the others' checks
+        if any(name not in registry.agents for name in definition.get("with_checks", ())):
+            return None  # a newer worker must do it, or a message would pass without that member's checks
+        checks = _input_checks([registry.agents[name] for name in definition["agents"] if name in registry.agents])
         return DirectedAgent(name=definition["id"], budget=budget, input_checks=checks, director=GroupDirector(manager))
     if (agent := registry.agents.get(definition["speaker"])) is None:
         return None
     added = [GroupBriefing(definition), *_shared_tools(), *filter(None, [manager.toolkit_for(agent.name)])]
     return replace(agent, toolkits=[*agent.toolkits, *added], input_checks=())  # the group's turn has run those
+
+
+def _input_checks(members: list[Agent]) -> list[Check]:
+    """Any member may come to hear a message, so it must pass the checks of them all. One that they share runs once."""
+    seen = []
+    checks: list[Check] = []
+    for member in members:
+        for check in member.input_checks:
+            if (check, member.middleware) not in seen:
+                seen.append((check, member.middleware))
+                checks.append(partial(_check_for, member.name, check))
+    return checks
+
+
+def _check_for(member: str, check: Check, context: ToolContext, text: str) -> Any:
+    with acting_for(member):
+        return check(context, text)
 
 
 class GroupBriefing(Toolkit):

@@ -134,6 +134,7 @@ class OutputParts(_Keys):
     files: list[GivenFile] | None = None
     sources: list[StoredSource] | None = None
     images: list[Block] | None = None
+    is_hidden: bool | None = None  # from the owner
 
 
 NO_OPTIONS = TurnOptions()

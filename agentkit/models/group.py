@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from agentkit.definitions import registry
 from agentkit.models.base import ChangingRow, RowQuerySet
 from agentkit.models.fields import ExactCharField, IdField
 from agentkit.models.memory import MemoryBlock
@@ -49,6 +50,8 @@ class AgentGroup(ChangingRow):
 
     def definition(self) -> dict[str, Any]:
         """What each turn keeps of the group, so that changing the group disturbs none that is under way."""
+        known = filter(None, map(registry.agents.get, self.all_agent_names))
+        with_checks = [agent.name for agent in known if agent.input_checks]
         return {
             "kind": "group",
             "id": self.pk,
@@ -57,6 +60,7 @@ class AgentGroup(ChangingRow):
             "description": self.description,
             "config": self.manager_config,
             "budget": self.budget,
+            **({"with_checks": with_checks} if with_checks else {}),
         }
 
 

@@ -3,8 +3,8 @@
 import json
 from collections import Counter, defaultdict
 
-from agentkit.models import Conversation, ToolExecution, Turn
-from tests.chaos import shares
+from agentkit.models import Attachment, Conversation, ToolExecution, Turn
+from tests.chaos import guarded, shares
 from tests.chaos.agents import TIMED_OUT, heard
 from tests.chaos.tenants import count_by_schema, effects_everywhere, in_wrong_schema
 from tests.project.desk.models import Ticket
@@ -37,6 +37,8 @@ def report(load, provider):
     ended = [turn for turn in Turn.objects.all() if turn.has_ended and not turn.is_side_turn]
     print(f"{len(waits):6} waits, of which {sum(each.result == TIMED_OUT for each in waits)} timed out")
     print(f"{len(background):6} background calls")
+    refused = Turn.objects.filter(input=guarded.REFUSED).count()
+    print(f"{Attachment.objects.count():6} files from tools, and {refused} messages for an input check to refuse")
     cut_short = Turn.objects.filter(error__code="taken_over").count()
     print(f"{len(load.desk.conversations):6} conversations taken over by staff, which cancelled {cut_short} turns")
     print(f"{sum(len(keys[heard(turn)]) for turn in ended):6} atomic deliveries, for {len(ended)} turns that ended")
@@ -52,6 +54,8 @@ def report(load, provider):
         "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
         "waits with two answers, or a lost one": wrong_answers(waits, load),
         "background outcomes lost or doubled": wrong_outcomes(background),
+        "files lost, doubled or orphaned": guarded.wrong_files(),
+        "refused or masked text let through": guarded.leaks(provider.prompts),
         "two holders, or an agent that spoke while held": load.desk.broken_promises(),
         "atomic deliveries lost or doubled": [f"{t}: {len(keys[heard(t)])}" for t in ended if len(keys[heard(t)]) != 1],
         "effects in the wrong schema": in_wrong_schema(effects, tenant_by_note()),
@@ -97,7 +101,7 @@ def wrong_children(load):
     for turn in Turn.objects.filter(agent_name="boss"):
         if turn.children.count() != turn.tool_executions.count():
             yield f"{turn} has {turn.children.count()} children"
-    for turn in Turn.objects.exclude(pk__in=load.answers).exclude(status="completed"):
+    for turn in Turn.objects.exclude(pk__in=load.answers).exclude(status="completed").exclude(input=guarded.REFUSED):
         if not was_taken_over(turn):
             yield f"the child or background {turn} is {turn.status}: {turn.error}"
 

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import sys
+import tempfile
 from contextlib import contextmanager
 
 import django
@@ -23,11 +24,12 @@ def parser_for(package, description):
 def own_servers():
     """Yields a new PostgreSQL and a new Redis, with Django set up to use them."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated"))  # so that the servers and workers are stopped
-    with PostgreSQL() as database, Redis() as broker:
+    with PostgreSQL() as database, Redis() as broker, tempfile.TemporaryDirectory() as files:
         os.environ.update(
             DJANGO_SETTINGS_MODULE="tests.project.settings",
             TEST_DATABASE_URL=database.url,
             TEST_DATABASE_OPTIONS="{}",
+            TEST_FILES=files,
             CELERY_BROKER_URL=broker.url,
         )
         django.setup()

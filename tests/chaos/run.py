@@ -50,7 +50,9 @@ class Run:
 def run(database, broker, options):
     """Returns whether every promise held."""
     began = time.monotonic()
-    arguments = [f"--include=tests.chaos.agents{',tests.chaos.without_fence' * options.without_fence}"]
+    arguments = [
+        f"--include=tests.chaos.agents,tests.chaos.guarded{',tests.chaos.without_fence' * options.without_fence}"
+    ]
     lookup = "now_and_then_the_other_tenants" if options.wrong_tenant else "settings_for"
     with running_cluster(
         database,

@@ -10,6 +10,7 @@ from agentkit import groups
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, ToolExecution
 from tests.chaos.desk import Desk
+from tests.chaos.guarded import REFUSED
 from tests.chaos.tenants import TENANTS
 from tests.project.desk.models import Person, Ticket
 from tests.support.helpers import at_once
@@ -70,6 +71,13 @@ def through_an_outage(load):
     load.send(load.call("atomic"), load.call("external"), agent="patient", failures=3)
 
 
+def behind_guardrails(load):
+    conversation = agentkit.start("guarded", owner=load.owner, tenant=load.random.choice(TENANTS))
+    agentkit.send(conversation, REFUSED)
+    through_a_view = call("effect_create", note=f"note for {load.script()}")
+    load.send(load.call("give_file"), through_a_view, conversation=conversation)
+
+
 def in_a_group(load):
     """Each speaker leaves an atomic effect and then plays its part. Every kind of manager takes its turn."""
     kind, config, speakers = next(load.managers)
@@ -96,6 +104,7 @@ MANAGERS = [
 KINDS = [
     *(one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up),
     *(sub_agents, waits_for_an_answer, in_the_background, taken_over, through_an_outage, in_a_group, in_a_group),
+    behind_guardrails,
 ]
 
 

@@ -73,7 +73,16 @@ class AGUI(Client):
     @property
     def links(self):
         contents = [each["content"] for each in self.state["messages"] if isinstance(each.get("content"), list)]
-        return [part["source"]["value"] for parts in contents for part in parts if "source" in part]
+        sent = [part["source"]["value"] for parts in contents for part in parts if "source" in part]
+        return sent + self._addresses_in("files")
+
+    @property
+    def sources(self):
+        return self._addresses_in("sources")
+
+    def _addresses_in(self, kind):
+        activities = [each["content"] for each in self.state["messages"] if each.get("activityType") == kind]
+        return [item["url"] for content in activities for item in content[kind]]
 
     @property
     def approvals(self):
@@ -98,7 +107,14 @@ class AISDK(Client):
 
     @property
     def links(self):
-        return [part["url"] for each in self.state["messages"] for part in each["parts"] if part["type"] == "file"]
+        return self._addresses_in("file")
+
+    @property
+    def sources(self):
+        return self._addresses_in("source-url")
+
+    def _addresses_in(self, kind):
+        return [part["url"] for each in self.state["messages"] for part in each["parts"] if part["type"] == kind]
 
     @property
     def approvals(self):

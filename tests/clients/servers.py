@@ -90,7 +90,7 @@ def site(kind, files="", **settings):
     return running(
         [sys.executable, "-m", kind, *arguments[kind].split(), "--log-level", "warning"],
         port,
-        DJANGO_SETTINGS_MODULE="tests.clients.settings",
+        DJANGO_SETTINGS_MODULE="tests.project.settings",
         TEST_FILES=str(files),
         CELERY_BROKER_URL="memory://localhost/",
         TEST_DATABASE_URL=database_url(),

@@ -11,6 +11,7 @@ from tests.clients.test_client_side_tools import locate, say_results
 from tests.clients.test_official_clients import LOOK, LOOKED, only_ag_ui, only_ai_sdk
 from tests.clients.test_official_files import shared_storage  # noqa: F401
 from tests.conftest import person
+from tests.engine.test_tool_output import CSV, export
 from tests.project.desk.agents import TOOLS, act
 from tests.support.helpers import eventually
 from tests.support.provider import Reply, call
@@ -67,6 +68,20 @@ def test_a_history_with_a_file_can_be_replayed_and_added_to(client, chat, model,
     assert client.do("send", "Thanks").finish() == [*loaded, ("user", "Thanks"), ("assistant", "Bye.")]
     assert client.links == [link]
     assert Turn.objects.count() == 2
+
+
+def test_a_tools_files_and_sources_are_kept_through_later_turns_and_a_reload(client, agent, model, http):
+    agent(tool(export, effect="read"), name="worker")
+    model.will(call("export"), "Here.", Reply(["Wrong ", "start"], before={1: "cut"}), "Bye.")
+    client.do("send", "Export").finish()
+    client.do("send", "Thanks").finish()
+    watched = answers_in(client)
+    (link,) = client.links
+    assert http.get(link).content == CSV
+    assert client.sources == ["/help/7/"]
+
+    client.do("load").finish()
+    assert answers_in(client) == watched
 
 
 def test_an_active_turn_is_resumed_with_nothing_doubled(client, chat, model, gate):

@@ -6,13 +6,14 @@ import pytest
 from django.core.files.base import ContentFile
 
 import agentkit
-from agentkit import groups, tool
+from agentkit import groups, reasoning, tool
+from agentkit.definitions import registry
 from agentkit.exceptions import ConfigurationError
 from tests.conftest import client_of, person
 from tests.engine.test_summaries import fill, model_with_window
 from tests.project import hooks
-from tests.support.helpers import FAULTS, assert_sound, at_every_commit, drain, fresh
-from tests.support.provider import call
+from tests.support.helpers import FAULTS, assert_sound, at_every_commit, drain, fresh, recover
+from tests.support.provider import Raw, call
 
 CARD = "My card is 4111-1111."
 WORDS = "Please don't send <b>card</b> numbers."
@@ -141,6 +142,54 @@ def test_one_that_no_turn_answered_is_checked_before_the_next_model_call(chat, s
     assert [message.rejection for message in chat.messages.all() if message.text == CARD] == [WORDS]
 
 
+def plans(ctx):
+    reasoning.plan(ctx.turn.input, model="fake:m")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"toolkits": [reasoning.Planning()]},
+        {"model": lambda ctx: plans(ctx) or "fake:m"},
+        {"tools": lambda ctx: plans(ctx) or []},
+        {"instructions": lambda ctx: plans(ctx) or "Help."},
+    ],
+)
+def test_the_agents_own_functions_run_only_after_the_checks(agent, model, owner, options):
+    agent(input_checks=[no_cards], **options)
+    model.default = '{"steps": ["Help."]}'
+    chat = agentkit.start("bot", owner=owner)
+    assert agentkit.run(chat, CARD).error == REJECTED
+    while_a_person_has_it(chat)
+    agentkit.run(chat, "Hello.").raise_for_status()
+    assert len(model.prompts) == 2
+
+
+def test_a_retry_checks_again_what_was_said_to_a_person(agent, chat, model, clerk):
+    agent(input_checks=[lambda ctx, text: 1 / 0])
+    agentkit.take_over(chat, by=clerk)
+    for text in ("It is order A100.", CARD):
+        agentkit.send(chat, text)
+    agentkit.hand_back(chat, by=clerk)
+    turn = agentkit.run(chat, "Well?")
+
+    agent(input_checks=[no_cards])
+    agentkit.retry(turn)
+    drain()
+    assert model.prompts[0].texts("user")[0] == "It is order A100."
+
+
+def test_a_steering_message_that_was_refused_does_not_block_a_retry(chat, model):
+    model.will(Raw(401))
+    turn = agentkit.send(chat, "A kettle.")
+    agentkit.send(chat, CARD, if_busy="steer")
+    drain()
+    agentkit.retry(turn)
+    drain()
+    assert fresh(turn).status == "completed"
+    assert_sound()
+
+
 def test_it_is_in_no_summary(agent, chat, model):
     agent(input_checks=[no_cards], context_window=2000)
     summaries = model_with_window(model, 8000, lambda prompt: "Fine.")
@@ -164,6 +213,16 @@ def test_in_a_group_no_member_reads_what_one_of_them_refuses(agent, owner, model
     assert agentkit.run(meeting, CARD).error == REJECTED
     agentkit.run(meeting, "Sorry.").raise_for_status()
     assert len(model.prompts) == 2
+
+
+def test_a_group_waits_for_a_worker_that_knows_the_member_with_the_checks(agent, owner):
+    agent(name="careless")
+    turn = agentkit.send(agentkit.start(groups.create(["careless", "bot"]), owner=owner), CARD)
+    del registry.agents["bot"]
+    drain()
+    agent(input_checks=[no_cards])
+    recover()
+    assert fresh(turn).error == REJECTED
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -7,13 +7,13 @@ import pytest
 from django.core import checks
 
 import agentkit
-from agentkit import providers, reasoning, tool
+from agentkit import groups, providers, reasoning, tool
 from agentkit.blocks import text_block
 from agentkit.exceptions import ModelError
 from agentkit.models import ModelCall
 from tests.engine.test_summaries import fill, model_with_window
 from tests.project import hooks
-from tests.support.helpers import FAULTS, at_every_commit, everything_stored
+from tests.support.helpers import FAULTS, at_every_commit, everything_stored, in_thread
 from tests.support.provider import Raw, call
 
 PRICES = {"fake:m": {"input": 1, "output": 1}}
@@ -72,6 +72,14 @@ def test_a_reasoning_step_that_it_takes_does_not_come_back_to_it(agent, model, c
     agentkit.run(chat, "Hi").raise_for_status()
     assert model.prompts[0].system.endswith("inner")
     assert model.prompts[1].system == "Greet. inner"
+
+
+@pytest.mark.parametrize("is_in_group", [False, True])
+def test_it_wraps_a_reasoning_step_that_an_input_check_takes(agent, model, is_in_group):
+    agent(middleware=[adding("wrapped")], input_checks=[lambda ctx, text: bool(reasoning.plan(text))])
+    model.will('{"steps": ["Greet."]}')
+    agentkit.run(agentkit.start(groups.create(["bot"]) if is_in_group else "bot"), "Hi").raise_for_status()
+    assert [prompt.system.endswith("wrapped") for prompt in model.prompts] == [True, True]
 
 
 def test_it_runs_in_the_tenant(agent, configure, owner):
@@ -156,6 +164,7 @@ def test_what_the_provider_charged_is_in_the_ledger_whatever_came_of_it(agent, c
         (lambda ctx, request, get_reply: providers.Reply(blocks=["text"]), "a block that no reply can have"),
         (lambda ctx, request, get_reply: get_reply("Hi"), "must give get_reply a Request"),
         (lambda ctx, request, get_reply: get_reply(replace(request, model="dear")), "can't change the model"),
+        (lambda ctx, request, get_reply: in_thread(get_reply, request).result(), "on its own thread"),
     ],
 )
 def test_a_mistake_fails_the_turn_and_no_other_model_is_tried(agent, chat, model, function, why):

@@ -184,6 +184,34 @@ def test_a_file_that_could_not_be_moved_is_served_and_later_moved(give, api, mon
     assert attachment.open_original().read() == CSV
 
 
+def test_no_copy_is_forgotten_if_storage_also_fails_to_delete(give, monkeypatch, new_files):
+    storage = type(storages["default"])
+    save = storage._save
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "_save", lambda *args: save(*args) and 1 / 0)
+        give()
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "delete", lambda *args: 1 / 0)
+        move_what_was_left(give)
+    move_what_was_left(give)
+    assert not FilePart.objects.exists()
+    assert {f"agentkit/{name}" for name in new_files()} == {each.path for each in Attachment.objects.all()}
+
+
+def test_a_slow_move_gives_way_to_a_later_one(give, monkeypatch, new_files):
+    storage = type(storages["default"])
+    save = storage._save
+
+    def be_overtaken(*args):
+        monkeypatch.setattr(storage, "_save", save)
+        move_what_was_left(give)
+        return save(*args)
+
+    monkeypatch.setattr(storage, "_save", be_overtaken)
+    assert give().turn.attachments.get().open_original().read() == CSV
+    assert {f"agentkit/{name}" for name in new_files()} == {each.path for each in Attachment.objects.all()}
+
+
 def test_a_conversation_that_is_deleted_during_the_move_leaves_no_file(agent, model, chat, monkeypatch, new_files):
     save = type(storages["default"])._save
 

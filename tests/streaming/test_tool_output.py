@@ -1,7 +1,8 @@
 """Files and sources in a stream. tests/clients has them with the official clients."""
 
 import agentkit
-from agentkit import tool
+from agentkit import groups, reasoning, tool
+from agentkit.models import Attachment
 from tests.engine.test_background import asks_for
 from tests.engine.test_tool_output import CSV, chart, export
 from tests.streaming.streams import types
@@ -48,3 +49,24 @@ def test_a_background_calls_come_with_its_outcome(agent, model, chat, join, api)
     (output,) = outputs(join(second).to_end())
     assert api.get(f"/api/attachments/{output['files'][0]['id']}/").status_code == 200
     assert model.prompts[-1].texts("user")[-1] == "<image_url>"
+
+
+def test_a_member_of_a_group_gives_files_although_it_was_told_something_internal(agent, model, owner, join, api):
+    agent(tool(export, effect="read"))
+    meeting = agentkit.start(groups.create(["bot"]), owner=owner)
+    turns = []
+    for _ in range(2):
+        model.will(call("export"))
+        turns.append(agentkit.run(meeting, "Go."))
+        agentkit.add_message(meeting, "A good customer.", internal=True)
+    for turn in turns:
+        (output,) = outputs(join(turn).to_end())
+        assert api.get(f"/api/attachments/{output['files'][0]['id']}/").getvalue() == CSV
+
+
+def test_those_of_a_reasoning_step_are_not_the_owners(agent, model, chat, join, api):
+    agentkit.register(tool(export, effect="read"))
+    agent(tool(lambda: reasoning.run_tool("export", {})["status"], name="think"))
+    model.will(call("think"))
+    assert outputs(join(agentkit.run(chat, "Go.")).to_end()) == []
+    assert api.get(f"/api/attachments/{Attachment.objects.get().pk}/").status_code == 404

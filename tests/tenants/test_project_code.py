@@ -10,10 +10,13 @@ from pydantic import AfterValidator, BaseModel
 import agentkit
 from agentkit import Approval, ToolContext, reasoning, signals, tool
 from agentkit.models import Turn
+from agentkit.toolkits import ViewSetTools
+from tests.engine.test_tool_output import chart
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually, fresh, in_thread, recover, statuses
 from tests.support.provider import call
 from tests.tenants.turns import begin, in_use, postgresql, run, write
+from tests.toolkits.viewsets.api import EveryNoteViewSet
 from tests.workers.turns import abandoned_turn, by_input
 
 pytestmark = postgresql
@@ -156,3 +159,24 @@ def test_no_connection_is_held_during_a_model_call(notes, open_pool, agent, mode
     assert Turn.objects.get().status == "running"
     release.set()
     assert fresh(turn.result(30)).status == "completed"
+
+
+def test_guardrails_and_a_viewset_have_the_tenant_and_files_are_stored(notes, pool_or_none, agent, model, owner):
+    def wrap(ctx, request, get_reply):
+        reply = get_reply(request)
+        write("middleware")
+        return reply
+
+    things = type("ThingViewSet", (EveryNoteViewSet,), {})
+    create = ViewSetTools(things).tool("create", effect="atomic")
+    agent(
+        create, tool(chart, effect="atomic"), input_checks=[lambda ctx, text: bool(write("check"))], middleware=[wrap]
+    )
+    model.will([call("effect_create", note="view"), call("chart")])
+
+    turn = run(tenant="north", owner=owner).raise_for_status()
+
+    assert notes("north") == ["check", "middleware", "view", "middleware"]
+    assert notes("south") == []
+    assert model.prompts[1].texts("user")[-1] == "<image_url>"
+    assert turn.attachments.get().staged_at is None

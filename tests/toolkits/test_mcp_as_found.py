@@ -1,3 +1,4 @@
+import base64
 import json
 import sys
 from contextlib import closing
@@ -7,6 +8,7 @@ import pytest
 
 import agentkit
 from agentkit.toolkits.mcp import MCPServer
+from tests.engine.test_files import PNG
 from tests.support.provider import call
 
 pytestmark = pytest.mark.slow
@@ -54,6 +56,18 @@ def test_the_model_reads_embedded_text_links_and_structured_content(agent, model
 
     assert read == [expected for _, expected in replies]
     assert model.prompts[0].body["tools"][0]["function"]["parameters"] == {"type": "object", "properties": {}}
+
+
+def test_the_model_sees_images_and_the_owner_gets_them_as_files(agent, model, server):
+    data = base64.b64encode(PNG).decode()
+    image = {"type": "image", "mimeType": "image/jpeg", "data": data}
+    embedded = {"type": "resource", "resource": {"uri": "file:///a.png", "blob": data}}
+    model.will(call("reply", content=[text("Two charts."), image, embedded]))
+    turn = agentkit.run(agent(*server.tools("reply")), "hi")
+
+    assert model.prompts[1].texts("result")[0].startswith("Two charts.\n[The image image-1.png]")
+    assert model.prompts[1].texts("user")[-2:] == ["<image_url>"] * 2
+    assert [each.open_original().read() for each in turn.attachments.all()] == [PNG] * 2
 
 
 def test_a_pattern_that_re_cannot_compile_is_left_to_the_server_and_the_rest_is_checked(agent, model, server):

@@ -105,9 +105,9 @@ class AttachmentFile(View):
     @Operation("download_attachment", " ".join([*MEDIA_TYPES, "*/*"]))
     def get(self, request: Any, id: str) -> FileResponse:
         """A file that was sent with a turn or, for the owner alone, one that a tool gave."""
-        attachment = Attachment.objects.select_related("turn").get(pk=id, private=False)
+        attachment = Attachment.objects.select_related("turn__conversation").get(pk=id, private=False)
         if attachment.tool_execution_id:
-            self.access.conversations().get(pk=attachment.turn.conversation_id)
+            self.access.conversations().get(pk=attachment.turn.conversation.top_id)
         elif attachment.turn.internal:
             raise Attachment.DoesNotExist
         else:

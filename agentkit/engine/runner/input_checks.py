@@ -7,6 +7,7 @@ turn that was cancelled before it ran, one that was sent to steer, and what was 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from django.utils.translation import gettext
 
@@ -39,7 +40,7 @@ class Ruling:
 Rulings = dict[str, Ruling]  # by the id of a message, or of a steering turn
 
 
-def next_step(run: TurnRun) -> "InputCheckStep | None":
+def next_step(run: TurnRun) -> Step[Any] | None:
     """Inside the fence. If the turn's own input has been rejected, it fails the turn."""
     if not run.agent.input_checks:
         return None
@@ -51,7 +52,9 @@ def next_step(run: TurnRun) -> "InputCheckStep | None":
             return None
     unchecked = [message for message in messages if message.rejection is None]
     steering = [each for each in _steering_turns(run) if not each.engine_options.has_passed_checks]
-    return InputCheckStep(run, unchecked, steering) if unchecked or steering else None
+    if unchecked or steering:
+        return InputCheckStep(run, unchecked, steering)
+    return PassedStep(run) if run.awaits_checks else None
 
 
 def _is_from_outside(message: Message) -> bool:
@@ -110,6 +113,17 @@ class InputCheckStep(Step[Rulings]):
                 (loaded,) = with_files([PromptMessage("user", [file])], self.run.turn, self.run.files)
                 parts += [block["data"].decode() for block in loaded.blocks if block["type"] == "file"]
         return "\n\n".join(filter(None, parts))
+
+
+class PassedStep(Step[None]):
+    """The rulings have been committed, so the agent's own functions may now read the conversation."""
+
+    def __init__(self, run: TurnRun) -> None:
+        self.run = run
+
+    def perform(self) -> None:
+        self.run.has_passed_checks = True
+        retrying(self.run.interpret)
 
 
 def _words_of(answer: object) -> str:

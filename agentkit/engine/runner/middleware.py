@@ -1,5 +1,6 @@
 """Passing a request through the project's middleware, on its way to a model."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -56,11 +57,13 @@ class Chain:
         self._request = request
         self._last = last
         self._is_capped = is_capped
+        self._thread = 0
         self.innermost = "MIDDLEWARE"  # the name of the last one that the request has reached
 
     def get_reply(self) -> Reply:
         """Whatever goes wrong in the middleware is a `ModelError`, so that what was spent is still recorded."""
         run = self._run
+        self._thread = threading.get_ident()
         messages = retrying(partial(with_files, self._request.messages, run.turn, run.files))
         try:
             functions = [*map(import_string, settings.MIDDLEWARE), *_of_agent(run)]
@@ -102,6 +105,8 @@ class Chain:
         original = self._request
         if self._last.has_begun:
             raise RuntimeError("A request can be sent only once. To have it sent again, raise a transient ModelError.")
+        if threading.get_ident() != self._thread:  # the request could outlive its row, and its cost be lost
+            raise RuntimeError("Middleware must call get_reply on its own thread. For a time limit, set TIMEOUT.")
         if request.model != original.model:
             raise ValueError("Middleware can't change the model. Choose it with a function as the Agent's model.")
         if self._is_capped and original.max_tokens:

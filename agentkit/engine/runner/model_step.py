@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext
 
+from agentkit.definitions.registry import BUILT_PREFIX
 from agentkit.engine import limits, tenant_settings
 from agentkit.engine.crashes import ClaimLost
 from agentkit.engine.locks import locked_turn
@@ -161,7 +162,7 @@ class ReplyStep(ModelCallStep):
         has_new_prefix = run.turn.conversation.has_summaries or run.has_omissions
         self.state_scope = assembly.state_scope(run.model, run.snapshot, run.history if has_new_prefix else ())
         prompt = run.assembler.request_for(run.snapshot, run.history, run.turn, self.state_scope)
-        prompt["purpose"] = "reasoning" if run.agent.name.startswith("agentkit-") else "reply"
+        prompt["purpose"] = "reasoning" if run.agent.name.startswith(BUILT_PREFIX) else "reply"
         request = Request(model=run.model.partition(":")[2], max_tokens=max_tokens, settings=options, **prompt)
         if run.snapshot.tool_calling == "json":
             request = json_actions.render_request(request)

@@ -111,6 +111,7 @@ class TurnRun:
         self.is_stopping: Callable[[], bool] = lambda: False  # whether its worker is
         self._slice_ends = time.monotonic() + settings.TIME_SLICE
         self._chosen_model = ""
+        self.has_passed_checks = not agent.input_checks or isinstance(agent, DirectedAgent)
         self.is_stale = True
         self.has_taken_a_step = False
         self.files: dict[str, bytes | None] = {}  # by attachment, so that storage is read once for the claim
@@ -146,6 +147,9 @@ class TurnRun:
     def interpret(self) -> None:
         """Make of the rows what the loop needs. This calls the project's code, so no lock may be held."""
         turn = self.turn
+        if self.awaits_checks:
+            self._prepare_for_checks()
+            return
         if not (self.own_model or isinstance(self.agent, DirectedAgent)):
             self._chosen_model = by_context.model_of(turn, self.agent, self.tenant)
         self.agent = by_context.with_tools(self.asking_turn, self.agent)
@@ -160,6 +164,19 @@ class TurnRun:
         self.submitted = []
         # The first look-up imports a large package.
         self._windows = {model: prices.context_window(model) for model in self._models}
+        self.is_stale = False
+
+    @property
+    def awaits_checks(self) -> bool:
+        """Until its input has passed, none of the agent's functions is called, since one may show it to a model."""
+        return not (self.has_passed_checks or self.turn.snapshot_id or self.turn.is_side_turn)
+
+    def _prepare_for_checks(self) -> None:
+        if not (self.own_model or callable(self.agent.model)):  # for a reasoning step that a check takes
+            self._chosen_model = by_context.model_of(self.turn, self.agent, self.tenant)
+        self.tool_calls = []
+        self.doubtful = []
+        self.submitted = []
         self.is_stale = False
 
     @cached_property

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit.blocks import Original
+from agentkit.definitions.registry import BUILT_PREFIX
 from agentkit.definitions.tool_output import StoredSource
-from agentkit.models import Attachment, ToolExecution
+from agentkit.models import Attachment, Conversation, ToolExecution
 from agentkit.models.attachment import FilePart
 from agentkit.models.engine_keys import GivenFile, OutputParts
 
@@ -25,17 +26,25 @@ def store(execution: ToolExecution, files: Sequence[OutputFile], sources: Sequen
     """Returns the execution's `output`. `file_moving` later takes the files' bytes from the database to storage."""
     if not (files or sources):
         return None
-    attachments = [_stage(execution, position, file) for position, file in enumerate(files)]
+    is_hidden = execution.private or _is_out_of_sight(execution.turn.conversation)
+    attachments = [_stage(execution, position, file, private=is_hidden) for position, file in enumerate(files)]
     given = [GivenFile(id=each.pk, name=each.name, **each.original) for each in attachments]
     images = [each.block() for each, file in zip(attachments, files, strict=True) if file.for_model]
-    return OutputParts(files=given, sources=list(sources), images=[*images]).stored()
+    return OutputParts(files=given, sources=list(sources), images=[*images], is_hidden=is_hidden or None).stored()
 
 
-def _stage(execution: ToolExecution, position: int, file: OutputFile) -> Attachment:
+def _is_out_of_sight(conversation: Conversation) -> bool:
+    """As a reasoning step is. A group's member is internal only to hide what it was told, and still speaks openly."""
+    while conversation.internal and not conversation.agent_name.startswith(BUILT_PREFIX) and conversation.parent:
+        conversation = conversation.parent
+    return conversation.internal
+
+
+def _stage(execution: ToolExecution, position: int, file: OutputFile, *, private: bool) -> Attachment:
     attachment = Attachment(
         turn_id=execution.turn_id,
         tool_execution_id=execution.pk,
-        private=execution.private,
+        private=private,
         position=position,
         name=file.name,
         original_media_type=file.media_type,
@@ -50,4 +59,4 @@ def _stage(execution: ToolExecution, position: int, file: OutputFile) -> Attachm
 
 
 def is_for_owner(execution: ToolExecution) -> bool:
-    return bool(execution.output) and not (execution.private or execution.turn.conversation.internal)
+    return bool(execution.output) and not OutputParts.of(execution.output).is_hidden

@@ -11,6 +11,7 @@ from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Delivery, Message, ToolExecution, Turn
+from agentkit.models.turn import INPUT_REJECTED
 from agentkit.sql import transactions
 
 
@@ -71,7 +72,7 @@ def retry(turn: Turn, *, model: str = "") -> Turn:
             raise Conflict(gettext("A child turn can't be retried by itself."))
         if lead.conversation.is_of_group and lead.conversation.group_id is None:
             raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
-        if lead.conversation.turns.filter(sequence__gt=lead.sequence).exclude(absorbed_by=lead).exists():
+        if not _is_latest(lead):
             raise Conflict(gettext("Only the conversation's latest turn can be retried."))
         if lead.is_unheard_outcome:
             raise Conflict(gettext("This turn never began, and the outcome that it brought is left for the next one."))
@@ -81,6 +82,13 @@ def retry(turn: Turn, *, model: str = "") -> Turn:
             lead.write(model=model)
         turns.reopen(lead)
         return Turn.objects.get(pk=turn.pk)
+
+
+def _is_latest(turn: Turn) -> bool:
+    """Those that were sent to steer it don't count, whether they joined it or an input check kept them out."""
+    later = turn.conversation.turns.filter(sequence__gt=turn.sequence).exclude(absorbed_by=turn)
+    kept_out = later.filter(context_message_sequence=None, error__code=INPUT_REJECTED)
+    return later.count() == kept_out.count()
 
 
 def _has_changed_hands_since(turn: Turn) -> bool:

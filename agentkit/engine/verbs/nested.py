@@ -2,6 +2,9 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +22,8 @@ from agentkit.models import Conversation, Turn
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.sql import transactions
 from agentkit.text import dumps
+
+_acting_for: ContextVar[tuple[TurnRun | None, str]] = ContextVar("agentkit_acting_for", default=(None, ""))
 
 
 def run_nested(
@@ -72,11 +77,23 @@ def _child_of(run: TurnRun, name: str, input: str, model: str, key: str, options
             raise LimitExceeded("Turns are nested as deeply as the budget allows.", code="budget_depth")
         own = children.open_conversation(conversation, name, internal=True)
         with dispatch.driving_here(own.pk, math.inf):
-            options = replace(options, key=key, middleware_of=_agent_with_middleware(run.asking_turn))
+            options = replace(options, key=key, middleware_of=_agent_with_middleware(run))
             return children.spawn(parent, budget, own, input=input, model=model, options=options)
 
 
-def _agent_with_middleware(turn: Turn) -> str | None:
+@contextmanager
+def acting_for(agent_name: str) -> Iterator[None]:
+    """Around an agent's code that runs in a turn which is not its own, so that its middleware still applies."""
+    token = _acting_for.set((current_run.get(None), agent_name))
+    try:
+        yield
+    finally:
+        _acting_for.reset(token)
+
+
+def _agent_with_middleware(run: TurnRun) -> str | None:
     """Its name is stored, since another worker may have to finish the child."""
-    agent = registry.agents.get(turn.agent_name)
+    turn = run.asking_turn
+    acting_in, name = _acting_for.get()
+    agent = registry.agents.get(name if acting_in is run else turn.agent_name)
     return agent.name if agent and agent.middleware else turn.engine_options.middleware_of

@@ -65,7 +65,7 @@ def test_a_refund_waits_for_staff_and_happens_once(log_in, tmp_path):
     staff.get_by_text("Nothing is waiting for you.").wait_for()
 
     customer.sees("Refunded $10.00 of order A101.")
-    customer.until(lambda: customer.texts("#log .step")[:2], ["Find order · Done", "Refund · Done"])
+    customer.until(lambda: customer.texts("#log .step")[:2], ["Order retrieve · Done", "Refund · Done"])
     assert refunds() == [(10,)]
     staff.reload()
     assert "Refunded $10.00 of order A101." in staff.locator(".ak-recent").text_content()
@@ -129,3 +129,16 @@ def test_a_customer_who_asks_for_a_person_gets_one_and_then_the_assistant_again(
 
     customer.say("Where is my kettle?")
     customer.sees("is on its way")
+
+
+def test_an_invoice_comes_as_a_file_and_the_policy_as_a_source(log_in):
+    customer = ChatPage(log_in("customer")).until_loaded()
+    customer.say("Send me the invoice for order A101.")
+    with customer.page.expect_download() as started:
+        customer.log.get_by_role("link", name="invoice-A101.txt").click()
+    assert "A101" in started.value.path().read_text()
+
+    customer.say("What is your returns policy?")
+    with customer.page.expect_popup() as opened:
+        customer.log.get_by_role("link", name="Returns policy").click()
+    opened.value.get_by_role("heading", name="Returns").wait_for()

@@ -1,6 +1,6 @@
 """The test project, with a page that has the chat on it."""
 
-from tests.clients.settings import *  # noqa: F403
+from tests.project.settings import *  # noqa: F403
 
 ROOT_URLCONF = "tests.clients.browser.site.urls"
 LOGIN_URL = "login"
