@@ -13,8 +13,11 @@ from example_project.shop.views import carrier_webhook
 router = SimpleRouter()
 router.register("orders", OrderViewSet, basename="order")
 
+TOOL_LABELS = {"order_list": "List orders", "order_retrieve": "Find order", "order_invoice": "Get invoice"}
+chat = TemplateView.as_view(template_name="shop/chat.html", extra_context={"tool_labels": TOOL_LABELS})
+
 urlpatterns = [
-    path("", login_required(TemplateView.as_view(template_name="shop/chat.html")), name="chat"),
+    path("", login_required(chat), name="chat"),
     path("login/", LoginView.as_view(template_name="shop/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("carrier/webhook/", carrier_webhook, name="carrier-webhook"),

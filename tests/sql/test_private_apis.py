@@ -1,7 +1,7 @@
 """What agentkit assumes about the undocumented parts of its dependencies.
 
 If one of these fails after an upgrade, the dependency has changed. `HOMES` names the one file to bring up to date.
-psycopg has test_psycopg.py.
+psycopg has test_psycopg.py, and what viewset tools assume is in tests/toolkits/viewsets.
 """
 
 import asyncio
@@ -30,6 +30,9 @@ HOMES = {
     "models/routed_key.py": "get_cached_value ct_field fk_field",
     "api/mounting.py": "tried default_kwargs",
     "engine/tools/event_loop.py": "threadlocal",
+    "toolkits/viewsets/calling.py": "_non_atomic_requests",
+    "toolkits/viewsets/inspecting.py": "_get_serializer _map_serializer_field",
+    "toolkits/viewsets/responses.py": "file_to_stream",
     "worker.py": "_close_database close_pool",
 }
 

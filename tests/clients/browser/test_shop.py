@@ -65,7 +65,7 @@ def test_a_refund_waits_for_staff_and_happens_once(log_in, tmp_path):
     staff.get_by_text("Nothing is waiting for you.").wait_for()
 
     customer.sees("Refunded $10.00 of order A101.")
-    customer.until(lambda: customer.texts("#log .step")[:2], ["Order retrieve · Done", "Refund · Done"])
+    customer.until(lambda: customer.texts("#log .step")[:2], ["Find order · Done", "Refund · Done"])
     assert refunds() == [(10,)]
     staff.reload()
     assert "Refunded $10.00 of order A101." in staff.locator(".ak-recent").text_content()
