@@ -7,6 +7,7 @@ from agentkit.definitions.agents import Agent
 from agentkit.definitions.approved import as_shown
 from agentkit.definitions.arguments import are_the_same
 from agentkit.definitions.context import ToolContext
+from agentkit.definitions.registry import BUILT_PREFIX
 from agentkit.definitions.tools import Tool
 from agentkit.engine.crashes import is_crash
 from agentkit.engine.tool_context import project_code_with_context
@@ -46,7 +47,7 @@ class ValidatedCall:
         """Whether it is to be submitted. A reasoning step's caller is waiting for the result, so it gets it."""
         if not (self.tool and self.tool.background) or self.execution.background:
             return False
-        return not self.execution.turn.agent_name.startswith("agentkit-")
+        return not self.execution.turn.agent_name.startswith(BUILT_PREFIX)
 
     @property
     def timeout(self) -> float | None:

@@ -21,3 +21,10 @@ def append_input(source: Turn, *, to: Turn) -> Message:
     hidden = {"internal": True, "metadata": metadata.stored()} if source.internal else {}
     rejection = "" if options.has_passed_checks else None
     return append(to.conversation, turn=to, role=Message.Role.USER, blocks=blocks, rejection=rejection, **hidden)
+
+
+def forget_rulings(conversation: Conversation) -> None:
+    """On all that no model has answered, since a check that raised on one message may have raised on the others."""
+    replies = conversation.messages.filter(role=Message.Role.ASSISTANT, turn__isnull=False)
+    last_reply = replies.values_list("sequence", flat=True).last() or 0
+    conversation.messages.filter(sequence__gt=last_reply, rejection__isnull=False).update(rejection=None)

@@ -214,16 +214,9 @@ def give_up(turn: Turn, detail: str) -> None:
     _stop(turn, Status.STALE, "stale", gettext("No worker finished the turn."), error_detail=detail)
 
 
-def _forget_rulings(conversation: Conversation) -> None:
-    """On all that no model has answered, since a check that raised on one message may have raised on the others."""
-    replies = conversation.messages.filter(role=Message.Role.ASSISTANT, turn__isnull=False)
-    last_reply = replies.values_list("sequence", flat=True).last() or 0
-    conversation.messages.filter(sequence__gt=last_reply, rejection__isnull=False).update(rejection=None)
-
-
 def reopen(turn: Turn) -> None:
     if turn.error and turn.error["code"] == INPUT_REJECTED:
-        _forget_rulings(turn.conversation)
+        transcript.forget_rulings(turn.conversation)
     cleared: dict[str, Any] = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
     fresh: dict[str, Any] = {
         **dict.fromkeys(_ALLOWANCES, 0),

@@ -43,7 +43,7 @@ def run_nested(
     model = inputs.model(model)
     options = TurnOptions(definition=definition, ledger=inputs.text(ledger, "ledger", 200) if ledger else None)
 
-    with outside_transactions(name.removeprefix("agentkit-")):
+    with outside_transactions(name.removeprefix(registry.BUILT_PREFIX)):
         # A signal's receiver may be called by a worker whose claim has just ended.
         if (run := current_run.get(None)) and run.turn.claim:
             return finish(_child_of(run, name, input, model or run.model, key, options))

@@ -65,9 +65,9 @@ class ViewCall:
         action = self.operation.action
         route = action.route(self.under, can_fill=self._can_fill)
         self.check_route(route)
-        for name in [] if route is action.own_route else self.offered.names_in_path - set(action.own_route.names):
-            if name not in route.names:
-                raise action.refusal(f"has no {name!r} in its route, {route.text!r}. Take it out of parents=.")
+        unused = self.offered.names_in_path - {*action.own_route.names, *route.names}
+        if unused and route is not action.own_route:
+            raise action.refusal(f"has no {min(unused)!r} in its route, {route.text!r}. Take it out of parents=.")
         return route
 
     def _can_fill(self, name: str) -> bool:
