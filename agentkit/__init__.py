@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         ahand_back,
         amark_checked,
         amay_decide,
+        arate,
         aredeliver,
         areply,
         aresolve,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from agentkit.engine.verbs.conversations import add_message, start
     from agentkit.engine.verbs.exporting import export
     from agentkit.engine.verbs.people import hand_back, reply, take_over
+    from agentkit.engine.verbs.rating import rate
     from agentkit.engine.verbs.sending import send
     from agentkit.engine.verbs.waiting import run, wait_for
     from agentkit.exceptions import ToolError
@@ -67,6 +69,7 @@ __all__ = [
     "amark_checked",
     "amay_decide",
     "approve",
+    "arate",
     "aredeliver",
     "areply",
     "aresolve",
@@ -85,6 +88,7 @@ __all__ = [
     "listen",
     "mark_checked",
     "may_decide",
+    "rate",
     "redeliver",
     "register",
     "reply",
@@ -118,6 +122,7 @@ _HOMES = {
     "engine.verbs.conversations": ["add_message", "start"],
     "engine.verbs.exporting": ["export"],
     "engine.verbs.people": ["hand_back", "reply", "take_over"],
+    "engine.verbs.rating": ["rate"],
     "engine.verbs.sending": ["send"],
     "engine.verbs.waiting": ["run", "wait_for"],
     "exceptions": ["ToolError"],

@@ -19,6 +19,7 @@ urlpatterns = [
     path("conversations/<str:id>/cancel/", for_customers(conversations.Cancel, "post"), name="conversation-cancel"),
     path("attachments/<str:id>/", for_customers(conversations.AttachmentFile, "get"), name="attachment-detail"),
     path("turns/<str:id>/retry/", for_customers(turns.Retry, "post"), name="turn-retry"),
+    path("turns/<str:id>/rating/", for_customers(turns.Rating, "post"), name="turn-rating"),
     path(
         "tool-executions/<str:id>/", for_customers(approvals.ToolExecutionDetail, "get"), name="tool-execution-detail"
     ),

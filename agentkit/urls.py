@@ -41,6 +41,7 @@ urlpatterns = [
     path("turns/<str:id>/tree/", turns.Tree.as_view(), name="turn-tree"),
     path("turns/<str:id>/cancel/", turns.Cancel.as_view(), name="turn-cancel"),
     path("turns/<str:id>/retry/", turns.Retry.as_view(), name="turn-retry"),
+    path("turns/<str:id>/rating/", turns.Rating.as_view(), name="turn-rating"),
     path("turns/<str:id>/tool-executions/", turns.ToolExecutions.as_view(), name="turn-tool-executions"),
     path("turns/<str:id>/model-calls/", turns.ModelCalls.as_view(), name="turn-model-calls"),
     path("turns/<str:id>/events/", turns.Events.as_view(), name="turn-events"),

@@ -37,7 +37,10 @@ class ConversationOut(responses.ConversationOut):
 
 class TurnOut(responses.TurnOut):
     class Meta(responses.TurnOut.Meta):
-        fields = ["id", "conversation", "sequence", "status", "input", "attachments", "error", "created_at"]
+        fields = [
+            *("id", "conversation", "sequence", "status", "input", "attachments", "error"),
+            *("rating", "rating_comment", "created_at"),
+        ]
 
     def to_representation(self, turn: Turn) -> dict[str, Any]:
         return _without_details(super().to_representation(turn))

@@ -6,7 +6,7 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.api import fields
-from agentkit.engine.verbs import checking, inputs
+from agentkit.engine.verbs import checking, inputs, rating
 from agentkit.models.engine_keys import IfBusy
 from agentkit.models.model_call import GROUPINGS
 
@@ -44,6 +44,18 @@ class NewTurn(Input):
     input = fields.Text(trim_whitespace=False, allow_blank=True, default="")
     if_busy = fields.Choice(get_args(IfBusy), default="queue")
     files = fields.List(serializers.FileField(), most="MAX_FILES", default=list)
+    replaces = fields.Text(
+        max_length=32,
+        required=False,
+        allow_null=True,
+        help_text="The id of a turn to withdraw, with all later ones. The agent must allow edits.",
+    )
+    keep_files = serializers.BooleanField(default=False, help_text="Send the replaced turn's files again too.")
+
+
+class Rating(Input):
+    value = fields.Integer(min_value=-1, max_value=1, allow_null=True, help_text="1 or -1. Null takes a rating back.")
+    comment = fields.Text(max_length=rating.LONGEST_COMMENT, allow_blank=True, default="")
 
 
 class Decision(Input):

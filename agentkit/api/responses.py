@@ -66,6 +66,7 @@ class UsageRowOut(TotalsOut):
 class AgentOut(Output):
     name = serializers.CharField()
     description = serializers.CharField()
+    allow_edits = serializers.BooleanField()
 
 
 class ConversationOut(serializers.ModelSerializer[Conversation]):
@@ -122,6 +123,7 @@ class TurnOut(serializers.ModelSerializer[Turn]):
     cost = Dollars()
     error = ErrorOut(allow_null=True)
     output_data = serializers.JSONField()
+    rating = serializers.IntegerField(allow_null=True, help_text="1 or -1.")
     attachments = AttachmentOut(source="attachments_for_owner", many=True)
 
     class Meta:
@@ -129,7 +131,8 @@ class TurnOut(serializers.ModelSerializer[Turn]):
         fields = [
             *("id", "conversation", "sequence", "agent", "status", "input", "internal", "attachments", "model"),
             *("output_text", "output_data", "error", "usage", "cost", "context_message_sequence"),
-            *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by"),
+            *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by", "withdrawn_by"),
+            *("rating", "rating_comment", "rated_at"),
             *("created_at", "updated_at", "started_at", "heartbeat_at", "wake_at", "completed_at"),
         ]
         validators: list[Any] = []

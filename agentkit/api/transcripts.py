@@ -24,7 +24,7 @@ class Page:
 
 
 def shown_in(conversation: Conversation) -> QuerySet[Message]:
-    return conversation.messages.filter(internal=False).exclude(kind=Message.Kind.SUMMARY)
+    return conversation.messages.for_owner().exclude(kind=Message.Kind.SUMMARY)
 
 
 def page(conversation: Conversation, size: int, before: int | None) -> Page:

@@ -81,6 +81,7 @@ class Agent:
     context_window: int | None = None
     access: str | Callable[..., bool] | None = None
     subjects: Callable[..., Any] | None = None
+    allow_edits: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.name, "an agent")
@@ -126,6 +127,8 @@ class Agent:
             return f'needs "authenticated", a permission or a function of the user as its access, not {self.access!r}.'
         if not (self.subjects is None or callable(self.subjects)):
             return "needs a function from the user to a queryset as its subjects."
+        if not isinstance(self.allow_edits, bool):
+            return f"needs True or False as its allow_edits, not {self.allow_edits!r}."
         if not all(map(callable, self.output_checks)):
             return "needs functions of the context and the output as its output_checks."
         if not all(_is_plain_function(each, of=2) for each in self.input_checks):

@@ -8,6 +8,7 @@ from agentkit.models.group import AgentGroup, GroupState
 from agentkit.models.memory import MemoryBlock
 from agentkit.models.message import Message
 from agentkit.models.model_call import ModelCall
+from agentkit.models.replay import ReplayResult, ReplayRun
 from agentkit.models.snapshot import Snapshot
 from agentkit.models.spending import SpendingCounter
 from agentkit.models.tool_execution import ToolExecution
@@ -25,6 +26,8 @@ __all__ = [
     "MemoryBlock",
     "Message",
     "ModelCall",
+    "ReplayResult",
+    "ReplayRun",
     "Snapshot",
     "SpendingCounter",
     "ToolExecution",

@@ -33,8 +33,11 @@ class ConversationQuerySet(RowQuerySet["Conversation"]):
         return self.annotate(known_holder_name=models.Case(models.When(held_by__isnull=False, then=name)))
 
     def idle_for(self, *, days: float) -> Self:
-        """Those at the top that were last written to before then, and have nothing under way, even beneath them."""
-        old = self.top_level().filter(updated_at__lt=timezone.now() - timedelta(days=days))
+        """Those at the top that were last written to before then, and have nothing under way, even beneath them.
+
+        A replay's is never among them: it goes when the turn that it replays does.
+        """
+        old = self.top_level().filter(replay=None, updated_at__lt=timezone.now() - timedelta(days=days))
         for turns in ("turns", "descendants__turns"):
             old = old.exclude(**{f"{turns}__active": True})
             old = old.exclude(**{f"{turns}__deliveries__isnull": False})
@@ -68,6 +71,10 @@ class Conversation(ChangingRow):
     internal = models.BooleanField(default=False, help_text=_("Hidden from its owner."))
     group = models.ForeignKey("AgentGroup", models.SET_NULL, "conversations", null=True, blank=True)
     idempotency_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
+    # On the hidden conversation of a replay, and on all beneath it.
+    replay = models.ForeignKey(
+        "ReplayResult", models.CASCADE, "conversations", null=True, editable=False, db_index=False, db_constraint=False
+    )
 
     # Each change to these three also adds a message, which is how a worker's fence notices it.
     with_people_since = models.DateTimeField(_("with people since"), null=True, editable=False)
@@ -107,6 +114,7 @@ class Conversation(ChangingRow):
             models.Index(fields=["created_at"], name="agentkit_conv_created"),
             SparseIndex(fields=["with_people_since"], name="agentkit_conv_with_people"),
             SparseIndex(fields=["held_by"], name="agentkit_conv_held_by"),
+            SparseIndex(fields=["replay"], name="agentkit_conv_replay"),
         ]
         constraints = [models.UniqueConstraint(fields=["idempotency_digest"], name="agentkit_conv_started_once")]
 
@@ -120,6 +128,10 @@ class Conversation(ChangingRow):
     @property
     def top_id(self) -> str:
         return self.root_id or self.pk
+
+    @property
+    def is_replay(self) -> bool:
+        return self.replay_id is not None
 
     @property
     def is_of_group(self) -> bool:

@@ -43,6 +43,16 @@ class TurnOptions(_Keys):
     trace: dict[str, str] | None = None  # the sender's tracing context
     definition: dict[str, Any] | None = None  # what its agent is built from, if that is not a registered one
 
+    # Of a turn that replaces another.
+    replaces: str | None = None  # that turn's id
+    withdrew_from: int | None = None  # the sequence of the first turn that is gone, through earlier edits too
+    done_before: list[str] | None = None  # the executions that it and its children must not repeat
+
+    client_run: str | None = None  # the AG-UI run that sent it, if its agent allows edits
+
+    # Of a replayed turn: the conversation whose messages come before its own.
+    prefix_from: str | None = None
+
     # Learnt as it runs.
     has_passed_checks: bool | None = None  # a steering turn's input is checked before it becomes a message
     overflowed_at: int | None = None  # the last message of a prompt that the provider found too long

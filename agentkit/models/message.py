@@ -16,6 +16,9 @@ class MessageManager(models.Manager["Message"]):
         # A result's content is read from its execution.
         return RowQuerySet(self.model, using=self._db).select_related("tool_execution")
 
+    def for_owner(self) -> RowQuerySet["Message"]:
+        return self.get_queryset().filter(internal=False, withdrawn_at_turn=None)
+
     def sent_back(self) -> RowQuerySet["Message"]:
         """The replies that were no answer, so that the model was asked again."""
         return self.get_queryset().filter(metadata__has_key="sent_back")
@@ -74,6 +77,8 @@ class Message(Row):
     )
     # Why an input check keeps it from every model. Empty if it has passed, and null if no check has read it.
     rejection = models.TextField(_("rejection"), null=True, blank=True)  # noqa: DJ001
+    # Set by an edit: the sequence of the first turn that does not see it. Earlier turns keep their prompts.
+    withdrawn_at_turn = models.PositiveIntegerField(_("withdrawn at turn"), null=True, blank=True)
     # A digest of the model and the prompt prefix that the blocks' opaque state may go back to.
     state_scope = models.CharField(max_length=16, blank=True)
 
@@ -125,6 +130,10 @@ class Message(Row):
     def is_reply(self) -> bool:
         """Whether a model wrote it."""
         return self.role == self.Role.ASSISTANT and self.turn_id is not None
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.withdrawn_at_turn is not None
 
     @property
     def is_by_staff(self) -> bool:

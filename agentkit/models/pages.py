@@ -1,4 +1,4 @@
-"""Proxies that only give the admin's inboxes, and its pages of health and usage, a place in its index."""
+"""Proxies that only give the admin's inboxes, and its pages of health, ratings and usage, a place in its index."""
 
 from django.utils.translation import gettext_lazy as _
 
@@ -28,6 +28,13 @@ class InboxPage(Conversation):
         proxy = True
         default_permissions = ()
         verbose_name = verbose_name_plural = _("inbox")
+
+
+class RatingsPage(Turn):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("ratings")
 
 
 class UsagePage(ModelCall):

@@ -63,6 +63,11 @@ class ToolExecutionQuerySet(RowQuerySet["ToolExecution"]):
         unanswered = Q(effect__in=[*LASTING, "atomic"], error__code__in=UNANSWERED)
         return self.filter(lost_result | unanswered | Q(status=ToolExecution.Status.INTERRUPTED))
 
+    def with_effect(self) -> Self:
+        """Those that have changed something, or may have. An atomic tool that failed was rolled back."""
+        lasting = Q(effect__in=LASTING) & ~Q(status=ToolExecution.Status.DENIED)
+        return self.filter(lasting | Q(effect="atomic", status=ToolExecution.Status.COMPLETED)) | self.doubtful()
+
     def unchecked(self) -> Self:
         return self.filter(status=ToolExecution.Status.INTERRUPTED, checked_at=None)
 

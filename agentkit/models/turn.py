@@ -55,6 +55,12 @@ class TurnQuerySet(RowQuerySet["Turn"]):
         """Those that were sent to join the active turn, and have not begun by themselves."""
         return self.filter(options__if_busy="steer", context_message_sequence=None)
 
+    def not_withdrawn(self) -> Self:
+        return self.filter(withdrawn_by=None)
+
+    def rated(self) -> Self:
+        return self.filter(rated_at__isnull=False)
+
     def with_key(self, key: str) -> Self:
         return self.filter(options__key=key)
 
@@ -110,6 +116,10 @@ class Turn(ChangingRow):
         CANCELLED = "cancelled", _("cancelled")
         STALE = "stale", _("stale")
 
+    class Rating(models.IntegerChoices):
+        GOOD = 1, _("good")
+        BAD = -1, _("bad")
+
     id = IdField("turn")
     conversation = models.ForeignKey(
         "Conversation", models.CASCADE, "turns", verbose_name=_("conversation"), db_index=False
@@ -147,6 +157,21 @@ class Turn(ChangingRow):
         "self", models.CASCADE, "absorbed", verbose_name=_("absorbed by"), null=True, blank=True
     )
     has_children = models.BooleanField(default=False)  # so that most turns end without looking for any
+    # The turn that replaced this one or an earlier one. With no constraint, since they are only ever deleted together.
+    withdrawn_by = models.ForeignKey(
+        "self",
+        models.DO_NOTHING,
+        "+",
+        verbose_name=_("withdrawn by"),
+        null=True,
+        blank=True,
+        db_index=False,
+        db_constraint=False,
+    )
+
+    rating = models.SmallIntegerField(_("rating"), choices=Rating, null=True, blank=True)
+    rating_comment = models.TextField(_("comment"), null=True, blank=True)  # noqa: DJ001
+    rated_at = models.DateTimeField(_("rated at"), null=True, blank=True)
 
     context_message_sequence = models.PositiveIntegerField(null=True, blank=True)
     snapshot = models.ForeignKey("Snapshot", models.SET_NULL, "turns", null=True, blank=True)
@@ -198,6 +223,7 @@ class Turn(ChangingRow):
             models.Index(fields=["created_at"], name="agentkit_turn_created"),
             models.Index(fields=["status", "wake_at"], name="agentkit_turn_due"),
             SparseIndex(fields=["line", "in_line_since"], name="agentkit_turn_line"),
+            SparseIndex(fields=["rated_at"], name="agentkit_turn_rated"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "sequence"], name="agentkit_turn_sequence"),
@@ -220,6 +246,10 @@ class Turn(ChangingRow):
     @property
     def is_claimable(self) -> bool:
         return self.status == self.Status.PENDING and bool(self.active)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.withdrawn_by_id is not None
 
     @property
     def is_side_turn(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 from agentkit.models import Conversation, Message, Turn
+from agentkit.models.turn import TurnQuerySet
 from agentkit.streaming import present
 from agentkit.streaming.conversation_state import NO_END, ConversationState, Window
 from agentkit.streaming.events import Cursor, Event, not_an_event_id
@@ -73,7 +74,10 @@ class ConversationCursor(Cursor):
         self._turn_id = turn.pk
         is_unsent = turn.context_message_sequence is None and not turn.internal
         unsent = present.input_of(turn) if is_unsent else None
-        return self._event("turn", sequence=turn.sequence, internal=turn.internal, unsent=unsent)
+        if withdrew_from := turn.engine_options.withdrew_from:
+            self.part = 0  # the message that it was in the middle of may be gone
+        about = {"sequence": turn.sequence, "internal": turn.internal, "unsent": unsent}
+        return self._event("turn", **about, withdrew_from=withdrew_from, rating=turn.rating)
 
     def _event(self, type: str, /, **data: Any) -> Event:
         return super()._event(type, **{"turn": self._turn_id, **data})
@@ -140,7 +144,7 @@ def _start_of_last(conversation: Conversation, count: int | None, before: int) -
     if count is None:
         return ConversationCursor()
     first_unended = conversation.turns.unended().values_list("sequence", flat=True).first()
-    ended = conversation.turns.filter(absorbed_by=None, sequence__lt=min(before, first_unended or NO_END))
+    ended = _shown_turns(conversation, min(before, first_unended or NO_END))
     for turn in ended.reverse()[count : count + 1]:
         sequence = _end_of_turns(conversation, turn.sequence + 1)
         return ConversationCursor(turn=turn.sequence, entries=len(turn.timeline), sequence=sequence)
@@ -149,7 +153,11 @@ def _start_of_last(conversation: Conversation, count: int | None, before: int) -
 
 def _end_of_turns(conversation: Conversation, before: int) -> int:
     """The sequence of the last message that there was when the turns before this one had all ended."""
-    begun = conversation.turns.filter(absorbed_by=None, sequence__lt=before).exclude(context_message_sequence=None)
+    begun = _shown_turns(conversation, before).exclude(context_message_sequence=None)
     if (last := begun.last()) is None:
         return 0
     return int(last.timeline[-1]["after"]) if last.has_ended else NO_END
+
+
+def _shown_turns(conversation: Conversation, before: int) -> TurnQuerySet:
+    return conversation.turns.not_withdrawn().filter(absorbed_by=None, sequence__lt=before)

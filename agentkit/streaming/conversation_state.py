@@ -43,7 +43,7 @@ _CONVERSATION = Prepared(Conversation, lambda pk: Conversation.objects.filter(pk
 _TURNS = Prepared(
     Turn,
     lambda pk, first, before: Turn.objects.filter(
-        conversation=pk, sequence__gte=first, sequence__lt=before, absorbed_by=None
+        conversation=pk, sequence__gte=first, sequence__lt=before, absorbed_by=None, withdrawn_by=None
     ).select_related("conversation")[:PAGE_OF_TURNS],
 )
 _MESSAGES = Prepared(
@@ -53,6 +53,7 @@ _MESSAGES = Prepared(
         conversation=pk,
         sequence__gt=after,
         sequence__lte=through,
+        withdrawn_at_turn=None,
     )[:PAGE_OF_MESSAGES],
 )
 
@@ -93,7 +94,9 @@ class Window:
         if has_more_turns and all(turn.has_ended for turn in turns):
             bound = min(bound, max(turn.timeline[-1]["after"] for turn in turns))
 
-        messages = list(earlier.messages) if earlier else []
+        # If a turn has gone since they were read, an edit may have withdrawn some of them.
+        is_intact = earlier and {turn.pk for turn in earlier.turns} <= {turn.pk for turn in turns}
+        messages = list(earlier.messages) if earlier and is_intact else []
         if len(messages) < PAGE_OF_MESSAGES:
             after = messages[-1].sequence if messages else self.after_message
             messages += _MESSAGES(self.conversation_id, after, bound).fetch()

@@ -79,8 +79,8 @@ class Messages(View):
 
     @Operation("list_messages", [responses.MessageOut])
     def get(self, request: Any, id: str) -> Response:
-        """Oldest first."""
-        return self.page(responses.MessageOut, self.access.readable(id).messages.filter(internal=False))
+        """Oldest first, without those that an edit has withdrawn."""
+        return self.page(responses.MessageOut, self.access.readable(id).messages.for_owner())
 
 
 class Events(View):

@@ -6,10 +6,11 @@ from django.http.response import HttpResponseBase
 from django.utils.translation import gettext
 from rest_framework.response import Response
 
-from agentkit.api import filters, live, parsers, requests, responses, throttles
+from agentkit.api import edits, filters, live, parsers, requests, responses, throttles
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import InSequence, OldestFirst
 from agentkit.engine.verbs.control import cancel, retry
+from agentkit.engine.verbs.rating import rate
 from agentkit.engine.verbs.sending import send
 from agentkit.engine.verbs.waiting import wait_for
 from agentkit.exceptions import NotAllowed
@@ -25,15 +26,20 @@ class ConversationTurns(View):
 
     @Operation("list_conversation_turns", [responses.TurnOut])
     def get(self, request: Any, id: str) -> Response:
-        """Oldest first."""
+        """Oldest first, without withdrawn turns."""
         conversation = self.access.readable(id)
-        return self.page(responses.TurnOut, conversation.turns.prefetch_related("attachments"))
+        return self.page(responses.TurnOut, conversation.turns.not_withdrawn().prefetch_related("attachments"))
 
     @Operation("send", responses.TurnOut, 202, takes=requests.NewTurn, header="Idempotency-Key", errors=(409, 422))
     def post(self, request: Any, id: str) -> Response:
         conversation = self.access.conversations().top_level().get(pk=id)
         throttles.count_turn(request.user)
         data = self.valid(requests.NewTurn, request.data)
+        keeps_files = data.pop("keep_files")
+        if data.get("replaces"):
+            data["replaces"] = edits.turn_to_replace(conversation, data["replaces"])
+            if keeps_files:
+                data["files"] = [*map(edits.copy_of, edits.sent_with(data["replaces"])), *data["files"]]
         turn = send(conversation, **data, idempotency_key=request.headers.get("Idempotency-Key"))
         return self.one(responses.TurnOut, turn, 202)
 
@@ -43,8 +49,8 @@ class Turns(View):
 
     @Operation("list_turns", [responses.TurnOut])
     def get(self, request: Any) -> Response:
-        """Newest first, without child turns."""
-        rows = self.access.turns().filter(conversation__parent=None)
+        """Newest first, without child turns or withdrawn ones."""
+        rows = self.access.turns().not_withdrawn().filter(conversation__parent=None)
         return self.page(responses.TurnOut, rows.prefetch_related("attachments"))
 
 
@@ -109,6 +115,15 @@ class Retry(View):
             raise NotAllowed(gettext("One of this turn's agents is no longer available to you."))
         throttles.count_turn(request.user)
         return self.one(responses.TurnOut, retry(turn), 202)
+
+
+class Rating(View):
+    @Operation("rate_turn", responses.TurnOut, takes=requests.Rating, errors=(409,))
+    def post(self, request: Any, id: str) -> Response:
+        """It replaces any earlier rating and comment."""
+        turn = self.access.turns().get(pk=id)
+        data = self.valid(requests.Rating, request.data)
+        return self.one(responses.TurnOut, rate(turn, data["value"], by=request.user, comment=data["comment"]))
 
 
 class ToolExecutions(View):

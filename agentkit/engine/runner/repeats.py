@@ -1,4 +1,4 @@
-"""Refusing a tool call that is the same as an earlier one which may have had its effect, or may yet have it."""
+"""Refusing a tool call that is the same as an earlier one whose effect the model may not know of."""
 
 from collections.abc import Callable
 from itertools import takewhile
@@ -21,6 +21,10 @@ _SUBMITTED = Result.failure(
     "repeated_call",
     "The tool did not run. The same call has been submitted in the background, and you will be told its outcome.",
 )
+_DONE_BEFORE_EDIT = Result.failure(
+    "repeated_call",
+    "The tool did not run. The same call was made before the user took back their message, and has not been undone.",
+)
 _DOUBTFUL_IN_TREE = Prepared(
     ToolExecution,
     lambda root: ToolExecution.objects.filter(turn__in=Turn.objects.filter(Q(pk=root) | Q(root_turn=root))).doubtful(),
@@ -30,6 +34,8 @@ _DOUBTFUL_IN_TREE = Prepared(
 def refusal_of(run: TurnRun, call: ValidatedCall) -> Result | None:
     if any(map(call.repeats, run.doubtful)):
         return _DOUBTFUL
+    if any(map(call.repeats, run.done_before_edit)):
+        return _DONE_BEFORE_EDIT
     if call.is_for_background:
         ahead = takewhile(lambda other: other is not call, run.tool_calls)
         for other in filter(call.repeats, [*run.submitted, *ahead]):
@@ -56,6 +62,8 @@ def read_earlier_calls(run: TurnRun) -> ReadCallsStep | None:
     """Before `screen`: look for tool calls of other turns that this one must not repeat."""
     if unread := _unread(_doubtful_in_tree(run), run.doubtful):
         return ReadCallsStep(run, unread, lambda: run.doubtful)
+    if unread := _unread(_done_before_edit(run), run.done_before_edit):
+        return ReadCallsStep(run, unread, lambda: run.done_before_edit)
     submitted = _submitted(run)
     run.submitted = [call for call in run.submitted if call.execution in submitted]
     if unread := _unread(submitted, run.submitted):
@@ -75,6 +83,13 @@ def _doubtful_in_tree(run: TurnRun) -> list[ToolExecution]:
     names = {call.execution.tool_name for call in run.tool_calls if call.tool and not suspensions.standing_in_for(call)}
     in_tree = _DOUBTFUL_IN_TREE(turn.root_turn_id or turn.pk).fetch() if names else []
     return [each for each in in_tree if each.tool_name in names]
+
+
+def _done_before_edit(run: TurnRun) -> list[ToolExecution]:
+    if not (run.tool_calls and (ids := run.turn.engine_options.done_before)):
+        return []
+    names = {call.execution.tool_name for call in run.tool_calls if call.tool and call.tool.effect != "read"}
+    return list(ToolExecution.objects.filter(pk__in=ids, tool_name__in=names))
 
 
 def _submitted(run: TurnRun) -> list[ToolExecution]:

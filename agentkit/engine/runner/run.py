@@ -98,6 +98,7 @@ class TurnRun:
     tool_calls: list[ValidatedCall]  # the open ones, in the order asked
     doubtful: list[ValidatedCall]  # those that may have had their effect without the model learning of it
     submitted: list[ValidatedCall]  # background calls that may not be made again yet
+    done_before_edit: list[ValidatedCall]  # what the turns that this one replaces did, as far as it has been read
     last_execution_sequence: int
     has_tool_files: bool
 
@@ -162,6 +163,7 @@ class TurnRun:
         self.tool_calls = [self.validate_call(each) for each in ours if each.is_open]
         self.doubtful = [read_call(self.asking_turn, each, self.agent) for each in self._executions if each.is_doubtful]
         self.submitted = []
+        self.done_before_edit = []
         # The first look-up imports a large package.
         self._windows = {model: prices.context_window(model) for model in self._models}
         self.is_stale = False
@@ -177,6 +179,7 @@ class TurnRun:
         self.tool_calls = []
         self.doubtful = []
         self.submitted = []
+        self.done_before_edit = []
         self.is_stale = False
 
     @cached_property

@@ -23,6 +23,7 @@ def submit(execution: ToolExecution, budget: Budget) -> Message:
         definition=definition,
         ledger=asked.ledger,
         depth_left=children.depth_left(turn, budget),
+        done_before=asked.done_before,
         chain=locks.root_of(turn).engine_options.chain,
     )
     if execution.is_awaiting_approval and turn.root_turn_id:

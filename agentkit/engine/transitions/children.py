@@ -8,6 +8,8 @@ from agentkit.engine.transitions import turns
 from agentkit.models import Conversation, ToolExecution, Turn
 from agentkit.models.engine_keys import NO_OPTIONS, SharedLimit, TurnOptions
 
+_INHERITED = ("owner_id", "tenant", "subject_type_id", "subject_id", "replay_id")
+
 
 def depth_left(turn: Turn, budget: Budget) -> int:
     inherited = turn.engine_options.depth_left
@@ -24,7 +26,7 @@ def shared_limits(turn: Turn, budget: Budget) -> list[SharedLimit]:
 
 
 def open_conversation(parent: Conversation, agent_name: str, **fields: Any) -> Conversation:
-    shared = {name: getattr(parent, name) for name in ("owner_id", "tenant", "subject_type_id", "subject_id")}
+    shared = {name: getattr(parent, name) for name in _INHERITED}
     fields["internal"] = fields.get("internal") or parent.internal
     conversation = Conversation.objects.create(
         agent_name=agent_name, parent=parent, root_id=parent.top_id, **shared, **fields
@@ -50,6 +52,7 @@ def spawn(
         ledger=options.ledger or parent.engine_options.ledger or "",
         depth_left=depth_left(parent, budget) - 1,
         limits=shared_limits(parent, budget),
+        done_before=parent.engine_options.done_before,
     )
     return turns.enqueue(
         conversation,

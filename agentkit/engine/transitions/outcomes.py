@@ -44,7 +44,8 @@ def deferred_in(conversation: Conversation) -> Iterator[Outcome]:
     for execution in deferred.select_related("turn__root_turn"):
         root = execution.turn.root_turn or execution.turn
         root.conversation = conversation
-        yield Outcome(execution, root)
+        if not root.is_withdrawn:  # then the edit's own message has told of it
+            yield Outcome(execution, root)
 
 
 def text_of(execution: ToolExecution) -> str:

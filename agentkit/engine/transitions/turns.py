@@ -205,6 +205,11 @@ def cancel_for_person(conversation: Conversation) -> None:
         _stop(turn, Status.CANCELLED, "taken_over", gettext("A person has taken over."), starts_next=False)
 
 
+def cancel_for_edit(turn: Turn) -> None:
+    message = gettext("The turn was withdrawn by an edit.")
+    _stop(turn, Status.CANCELLED, "withdrawn", message, tell_parent=False, starts_next=False)
+
+
 def complete_unreported(side_turn: Turn) -> None:
     """For a background call whose end is no news to the agent."""
     _end(side_turn, Status.COMPLETED, tell_parent=False)

@@ -15,6 +15,7 @@ from agentkit.engine.verbs import (
     conversations,
     exporting,
     people,
+    rating,
     sending,
     waiting,
 )
@@ -48,6 +49,7 @@ aredeliver = async_version_of(control.redeliver)
 atake_over = async_version_of(people.take_over)
 areply = async_version_of(people.reply)
 ahand_back = async_version_of(people.hand_back)
+arate = async_version_of(rating.rate)
 aexport = async_version_of(exporting.export)
 
 

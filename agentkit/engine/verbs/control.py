@@ -9,8 +9,9 @@ from django.utils.translation import gettext
 from agentkit.engine.locks import for_update, locked_conversation, locked_execution, locked_turn
 from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
+from agentkit.engine.verbs.replacing import has_changed_hands_since
 from agentkit.exceptions import Conflict
-from agentkit.models import Conversation, Delivery, Message, ToolExecution, Turn
+from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.turn import INPUT_REJECTED
 from agentkit.sql import transactions
 
@@ -30,7 +31,7 @@ def cancel(turn: Turn | ToolExecution | Conversation) -> Turn | ToolExecution | 
         return _cancel_turns_of(turn)
     if isinstance(turn, ToolExecution):
         return _cancel_background_call(turn)
-    with _locked_lead(turn) as lead:
+    with locked_lead(turn) as lead:
         if lead.has_ended:
             message = gettext("The turn can't be cancelled: it is already {status}.")
             raise Conflict(message.format(status=lead.get_status_display()))
@@ -64,19 +65,22 @@ def _cancel_background_call(given: ToolExecution) -> ToolExecution:
 def retry(turn: Turn, *, model: str = "") -> Turn:
     """Reopen a failed, stale or cancelled turn, with another `model` if given. Tool calls keep their results."""
     model = inputs.model(model)
-    with _locked_lead(turn) as lead:
+    with locked_lead(turn) as lead:
         if not lead.has_ended or lead.status == Turn.Status.COMPLETED:
             message = gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.")
             raise Conflict(message.format(status=lead.get_status_display()))
         if lead.parent_turn_id or lead.conversation.parent_id:
             raise Conflict(gettext("A child turn can't be retried by itself."))
+        if lead.conversation.is_replay:
+            raise Conflict(gettext("A replay can't be retried. Replay the original again."))
         if lead.conversation.is_of_group and lead.conversation.group_id is None:
             raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
         if not _is_latest(lead):
             raise Conflict(gettext("Only the conversation's latest turn can be retried."))
         if lead.is_unheard_outcome:
             raise Conflict(gettext("This turn never began, and the outcome that it brought is left for the next one."))
-        if lead.conversation.is_with_people or _has_changed_hands_since(lead):
+        # A turn sees nothing that was said after it began, so it would go on as if no person had been there.
+        if lead.conversation.is_with_people or has_changed_hands_since(lead):
             raise Conflict(gettext("The turn can't be retried, because a person has been asked for or has taken over."))
         if model:
             lead.write(model=model)
@@ -91,13 +95,6 @@ def _is_latest(turn: Turn) -> bool:
     return later.count() == kept_out.count()
 
 
-def _has_changed_hands_since(turn: Turn) -> bool:
-    """A turn sees nothing that was said after it began, so it would go on as if no person had been there."""
-    handovers = turn.conversation.messages.filter(kind=Message.Kind.HANDOVER, author_name__isnull=False)
-    began_at = turn.context_message_sequence
-    return began_at is not None and handovers.filter(sequence__gt=began_at).exists()
-
-
 def redeliver(delivery: Delivery) -> Delivery:
     """Run a delivery again now, with all its attempts, whether it has failed or is backing off."""
     with transactions.atomic():
@@ -110,7 +107,7 @@ def redeliver(delivery: Delivery) -> Delivery:
 
 
 @contextmanager
-def _locked_lead(turn: Turn) -> Iterator[Turn]:
+def locked_lead(turn: Turn) -> Iterator[Turn]:
     with locked_turn(turn.pk) as locked:
         if locked is None:
             raise Turn.DoesNotExist(f"Turn {turn.pk} has been deleted.")

@@ -11,8 +11,11 @@ from agentkit.streaming import redaction
 from agentkit.text import jsonable
 
 _TIMES = ("id", "created_at")
-_MESSAGE = ("turn_id", "sequence", "role", "kind", "agent_name", "author_name", "metadata")
-_TURN = ("sequence", "agent_name", "status", "internal", "output_text", "output_data", "error", "usage", "cost")
+_MESSAGE = ("turn_id", "sequence", "role", "kind", "agent_name", "author_name", "metadata", "is_withdrawn")
+_TURN = (
+    *("sequence", "agent_name", "status", "internal", "output_text", "output_data", "error", "usage", "cost"),
+    *("withdrawn_by_id", "rating", "rating_comment", "rated_at"),
+)
 _CALL = ("turn_id", "tenant", "agent_name", "label", "provider", "model", "intercepted_by", "status", "usage", "cost")
 
 
@@ -52,7 +55,7 @@ def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
 def _conversation(conversation: Conversation, include_hidden: bool) -> dict[str, Any]:
     messages = conversation.messages.all() if include_hidden else conversation.messages.filter(internal=False)
     turns = conversation.turns.prefetch_related("tool_executions", "attachments")
-    return _row(conversation, "agent_name", "tenant", "title", "metadata", "subject_id", "parent_id") | {
+    return _row(conversation, "agent_name", "tenant", "title", "metadata", "subject_id", "parent_id", "is_replay") | {
         "messages": [_message(message, include_hidden) for message in messages],
         "turns": [_turn(turn, include_hidden) for turn in turns],
     }

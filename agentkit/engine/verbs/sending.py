@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, get_args
 
 from django.utils.translation import gettext
@@ -10,8 +11,9 @@ from agentkit.definitions.tool_output import FileSource
 from agentkit.engine import tenant_settings
 from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import spending, turns
+from agentkit.engine.transitions.withdrawals import Withdrawal
 from agentkit.engine.verbs import files as file_input
-from agentkit.engine.verbs import inputs
+from agentkit.engine.verbs import inputs, replacing
 from agentkit.exceptions import Conflict, IdempotencyMismatch, InvalidInput, LimitExceeded, suggest
 from agentkit.models import AgentGroup, Conversation, Turn
 from agentkit.models.engine_keys import IfBusy, TurnOptions
@@ -28,10 +30,12 @@ def send(
     model: str = "",
     ledger: str = "",
     internal: bool = False,
+    replaces: Turn | None = None,
 ) -> Turn:
     """Add a turn to a conversation. Celery gets it when the surrounding transaction commits.
 
-    The input and files of an `internal` one are hidden from the owner. Its answer is not.
+    The input and files of an `internal` one are hidden from the owner. Its answer is not. The turn that it `replaces`
+    is withdrawn, with all later ones.
     """
     if if_busy not in get_args(IfBusy):
         raise InvalidInput(f"if_busy can't be {if_busy!r}. {suggest(if_busy, get_args(IfBusy))}", field="if_busy")
@@ -39,12 +43,14 @@ def send(
     input = inputs.message_text(input, "input", may_be_blank=bool(uploads))
     ledger = inputs.text(ledger, "ledger", 200)
     internal = inputs.flag(internal, "internal")
+    replaced_id = replacing.id_of(replaces)
     key = request = ""
     if idempotency_key:
         key = inputs.digest(inputs.text(idempotency_key, "idempotency_key", 255))
         file_digests = [(upload.name, upload.digest()) for upload in uploads]
         # Stored digests must still match, so an option that is not in use adds nothing.
         options = {"if_busy": if_busy, "ledger": ledger} | ({"internal": "yes"} if internal else {})
+        options |= {"replaces": replaced_id} if replaced_id else {}
         request = inputs.digest(input, model, options, file_digests)
 
     tenant = tenant_settings.look_up_for_sending(conversation)
@@ -56,6 +62,7 @@ def send(
             if earlier.request_digest != request:
                 raise IdempotencyMismatch(gettext("This idempotency key was already used for a different request."))
             return earlier
+        withdrawal = Withdrawal(replacing.replaceable(locked, replaced_id)) if replaced_id else None
         model = inputs.model(model) or locked.model
         if locked.is_of_group:
             definition = _group_of(locked).definition()
@@ -68,13 +75,15 @@ def send(
             model_settings = agent.model_settings
             takes_default = not agent.model
         blocks: list[Block] = [attachment.block() for attachment in attachments]
+        if withdrawal:
+            withdrawal.clear()
         if tenant and not locked.is_with_people:  # talking to a person costs nothing
             expected = model or (tenant.default_model if takes_default else "")
             max_tokens = catalog.settings_for(expected, model_settings, tenant).get("max_tokens")
             spending.check_room(locked, tenant, expected, max_tokens)
         _apply_if_busy(locked, if_busy)
-        return turns.enqueue(
-            locked,
+        enqueue = withdrawal.enqueue if withdrawal else partial(turns.enqueue, locked)
+        return enqueue(
             TurnOptions(if_busy=if_busy, ledger=ledger or None, files=blocks or None, definition=definition),
             attachments,
             agent_name=locked.agent_name,
