@@ -15,6 +15,7 @@ from django.utils.module_loading import import_string
 from agentkit.conf import Defaults, settings
 from agentkit.definitions import registry
 from agentkit.definitions.agents import is_middleware
+from agentkit.definitions.budget import dollars
 from agentkit.definitions.listeners import listeners
 from agentkit.definitions.registry import OWN_PREFIXES
 from agentkit.engine.transitions.spending import Cap
@@ -76,6 +77,7 @@ def _entries() -> Iterator[CheckMessage]:
         *(partial(catalog.configuration, alias) for alias in settings.PROVIDERS),
         *(partial(prices.rates, model) for model in settings.PRICES),
         *(partial(Cap.parse, cap) for cap in settings.SPENDING_CAPS),
+        partial(dollars, settings.MAX_REPLAY_COST, 'AGENTKIT["MAX_REPLAY_COST"]'),
         ai_sdk.configured_version,
     ]
     if settings.TEXT_ENCODINGS != Defaults.TEXT_ENCODINGS:  # or every start would import the detector

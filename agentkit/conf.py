@@ -58,6 +58,9 @@ class Defaults:
     MAX_MEMORY_BLOCKS: int = 200
     MAX_BOARD_TASKS: int = 1000
     MAX_GROUP_TURNS: int = 50
+    MAX_REPLAY_TURNS: int = 10_000
+    MAX_REPLAY_COST: str = "5.00"
+    MAX_RUNNING_REPLAYS: int = 4
     MAX_FILES: int = 10
     MAX_FILE_BYTES: int = 20 * 1024 * 1024
     MAX_EXPANDED_BYTES: int = 50 * 1024 * 1024

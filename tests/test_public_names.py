@@ -17,15 +17,16 @@ PUBLIC = {
         cancel retry approve deny export watch astart asend await_for arun aadd_message acancel aretry aapprove adeny
         aexport awatch take_over reply hand_back atake_over areply ahand_back
         Wait resolve aresolve listen redeliver aredeliver may_decide amay_decide
-        health ahealth mark_checked amark_checked Source ToolOutput""",
+        health ahealth mark_checked amark_checked Source ToolOutput rate arate""",
     "agentkit.models": """Conversation Turn Message ToolExecution ModelCall Attachment Snapshot SpendingCounter
-        MemoryBlock Board BoardTask AgentGroup GroupState Decision Delivery""",
+        MemoryBlock Board BoardTask AgentGroup GroupState Decision Delivery ReplayRun ReplayResult""",
     "agentkit.providers": "InProcess PromptMessage Protocol Provider Reply Request Usage",
     "agentkit.toolkits": "Block BoardState BoardTools HandOff Memory MemoryTools Task TaskBoard Toolkit ViewSetTools",
     "agentkit.reasoning": "Planning Reflection compress_history loop plan reflect route run_tool step",
     "agentkit.groups": "Finish Manager Meeting Speak Speech create register_manager update",
     "agentkit.testing": """Prompt ScriptedModel approve_as assert_called assert_completed assert_not_called call crash
-        deny_as describe fast_forward forbid_real_models recover run_queued""",
+        deny_as describe fast_forward forbid_real_models recover run_queued capture assert_plays_back""",
+    "agentkit.evaluation": "Score areplay cost_change judge replay same_calls time_change",
 }
 
 

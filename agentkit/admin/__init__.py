@@ -9,6 +9,8 @@ from agentkit.admin import (
     health,
     messages,
     model_calls,
+    ratings,
+    replays,
     stores,
     take_over,
     tool_executions,

@@ -72,6 +72,7 @@ class ConversationAdmin(ReadOnlyAdmin):
             conversation.excerpt and display.excerpt(conversation.title),
             display.agent(conversation.agent_name),
             conversation.parent_id and gettext("child conversation"),
+            conversation.is_replay and gettext("replay"),
         )
 
     @admin.display(description=_("state"))

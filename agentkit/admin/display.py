@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 
 from agentkit.ids import GROUP_PREFIX
-from agentkit.models import Message
+from agentkit.models import Message, Turn
 from agentkit.models.model_call import Totals
 from agentkit.models.words import first_place
 
@@ -49,6 +49,13 @@ def excerpt(text: str, words: Sequence[str] = ()) -> str:
 def cause(error: dict[str, Any] | None) -> str:
     """An error's code as words, which a narrow column can wrap."""
     return str(error["code"]).replace("_", " ") if error else ""
+
+
+def rating(turn: Turn) -> str:
+    if turn.rating is None:
+        return ""
+    words = gettext("rated good") if turn.rating == Turn.Rating.GOOD else gettext("rated bad")
+    return f"{words}: {excerpt(turn.rating_comment)}" if turn.rating_comment else words
 
 
 def dollars(cost: Decimal | int) -> str:

@@ -121,6 +121,32 @@ class EndedFilter(admin.SimpleListFilter):
         return queryset.filter(completed_at__gte=DatabaseNow() - timedelta(hours=hours)) if hours else queryset
 
 
+class RatingFilter(admin.SimpleListFilter):
+    title = _("rating")
+    parameter_name = "rating"
+    ratings = {"good": [1], "bad": [-1], "any": [1, -1]}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("good", _("Good")), ("bad", _("Bad")), ("any", _("Either"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        wanted = self.ratings.get(self.value() or "")
+        return queryset.rated().filter(rating__in=wanted) if wanted else queryset
+
+
+class ModelFilter(admin.SimpleListFilter):
+    """It is shown only when a link has set it."""
+
+    title = _("model")
+    parameter_name = "on_model"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [] if (value := self.value()) is None else [(value, value or "-")]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset if (value := self.value()) is None else queryset.filter(model=clean(value))
+
+
 def only_filter(parameter: str, heading: Any, method: str, label: Any) -> type[admin.SimpleListFilter]:
     """A filter with one choice, which is a method of the queryset."""
 

@@ -25,7 +25,8 @@ class MessageAdmin(ReadOnlyAdmin):
     search_help_text = _("A username, words that were said, or both in that order. Or an id.")
     fields = [
         *("id", "conversation", "turn", "sequence", "role", "kind", "agent_name", "author", "internal"),
-        *("its_content", "rejection", "tool_execution", "provider_message_id", "its_metadata", "created_at"),
+        *("its_content", "rejection", "withdrawn_at_turn", "tool_execution"),
+        *("provider_message_id", "its_metadata", "created_at"),
     ]
 
     its_content = preformatted("content", _("content"))
@@ -53,6 +54,7 @@ class MessageAdmin(ReadOnlyAdmin):
             display.speaker(message),
             message.kind != Message.Kind.TEXT and message.get_kind_display(),
             message.internal and gettext("hidden from the owner"),
+            message.is_withdrawn and gettext("withdrawn"),
             message.rejection and gettext("kept from the model"),
         )
 

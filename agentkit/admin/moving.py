@@ -10,13 +10,11 @@ from django import forms
 from django.core import signing
 from django.db.models import Q
 from django.utils.translation import gettext
-from django.utils.translation import gettext_lazy as _
 
-from agentkit.conf import settings
-from agentkit.engine.verbs import control, inputs
-from agentkit.exceptions import Conflict, InvalidInput, suggest
+from agentkit.admin.model_choice import ModelChoiceForm
+from agentkit.engine.verbs import control
+from agentkit.exceptions import Conflict
 from agentkit.models import Turn
-from agentkit.providers import catalog
 
 BATCH = 200
 BATCH_SECONDS = 5
@@ -26,7 +24,7 @@ def retriable(turns: Any) -> Any:
     """As `retrying.is_retriable`, oldest first."""
     statuses = [Turn.Status.FAILED, Turn.Status.STALE, Turn.Status.CANCELLED]
     ended = turns.filter(status__in=statuses, parent_turn=None, parent_tool_execution=None)
-    return ended.order_by("created_at", "pk")
+    return ended.not_withdrawn().filter(conversation__replay=None).order_by("created_at", "pk")
 
 
 @dataclass
@@ -70,15 +68,8 @@ class Progress:
         self.refusals = dict(refusals)
 
 
-class ModelChoiceForm(forms.Form):
-    model = forms.CharField(label=_("Model"), max_length=200, help_text=_("As provider:name."))
-    is_tenants_own = forms.BooleanField(label=_("The provider is one of the tenants' own"), required=False)
+class RetryForm(ModelChoiceForm):
     progress = forms.CharField(required=False, widget=forms.HiddenInput)
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        if not settings.TENANT_SETTINGS:
-            del self.fields["is_tenants_own"]
 
     def clean_progress(self) -> Progress:
         signed = self.cleaned_data["progress"]
@@ -86,15 +77,3 @@ class ModelChoiceForm(forms.Form):
             return Progress(**signing.loads(signed, salt=__name__)) if signed else Progress()
         except signing.BadSignature:
             raise forms.ValidationError(gettext("Go back, and select the turns again.")) from None
-
-    def clean(self) -> None:
-        """A slip here would fail every turn again, and replace the errors that they were found by."""
-        if "model" not in self.cleaned_data:
-            return
-        try:
-            alias = inputs.model(self.cleaned_data["model"]).partition(":")[0]
-        except InvalidInput as error:
-            raise forms.ValidationError({"model": str(error)}) from None
-        if alias not in catalog.aliases() and not self.cleaned_data.get("is_tenants_own"):
-            unknown = gettext("There is no provider {alias!r}.").format(alias=alias)
-            raise forms.ValidationError({"model": f"{unknown} {suggest(alias, catalog.aliases())}"})

@@ -12,7 +12,8 @@ from agentkit.models import ToolExecution, Turn
 def is_retriable(turn: Turn) -> bool:
     """By its own row. `retry` may still refuse, for what has happened in its conversation since."""
     is_child = turn.parent_turn_id is not None or turn.is_side_turn
-    return turn.has_ended and turn.status != Turn.Status.COMPLETED and not is_child
+    is_unfinished = turn.has_ended and turn.status != Turn.Status.COMPLETED
+    return is_unfinished and not (is_child or turn.is_withdrawn or turn.conversation.is_replay)
 
 
 def calls_left_as_they_are(turns: Sequence[Turn]) -> list[dict[str, Any]]:

@@ -7,13 +7,13 @@ from django.template.response import TemplateResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.admin import display, filters, moving, retrying, waterfall
+from agentkit.admin import display, filters, moving, replaying, retrying, waterfall
 from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
 from agentkit.admin.search import Search
 from agentkit.admin.usage_sums import COUNTED_TURNS
 from agentkit.conf import settings
 from agentkit.engine.verbs import control
-from agentkit.models import Turn
+from agentkit.models import ReplayRun, Turn
 from agentkit.models.tenant_limit import TenantLimit
 
 # With more turns than this, their tool calls are not listed before a retry on another model.
@@ -25,7 +25,7 @@ class KindFilter(admin.SimpleListFilter):
     parameter_name = "kind"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("top", _("Without children"))]
+        return [("top", _("Without children or replays"))]
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
         return queryset.filter(COUNTED_TURNS) if self.value() == "top" else queryset
@@ -39,16 +39,18 @@ class TurnAdmin(AttemptAdmin):
     list_select_related = ["conversation__owner"]
     list_filter = [
         *("status", filters.tenant_filter("conversation__tenant"), filters.UnderWayFilter, filters.ErrorFilter),
-        *(filters.ProviderFilter, filters.EndedFilter, KindFilter, agent_filter("agent_name"), "created_at"),
+        *(filters.ProviderFilter, filters.EndedFilter, filters.RatingFilter, filters.ModelFilter, KindFilter),
+        *(agent_filter("agent_name"), "created_at"),
     ]
     search_fields = ["id", "conversation", "parent_turn", "root_turn", "parent_tool_execution"]
     search = Search(user="conversation__owner", said_in="turn_id")
     search_help_text = _("A username, words that were said, or both in that order. Or an id.")
-    actions = ["cancel", "retry", "retry_on_model"]
+    actions = ["cancel", "retry", "retry_on_model", "replay"]
     fields = [
         *("id", "conversation", "sequence", "agent_name", "model", "status_badge", "input", "internal", "output_text"),
         *("its_output_data", "its_error", "its_error_detail", "its_usage", "cost", "its_options", "recoveries"),
-        *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by"),
+        *("parent_turn", "parent_tool_execution", "root_turn", "absorbed_by", "withdrawn_by"),
+        *("rating", "rating_comment", "rated_at"),
         *("created_at", "started_at", "heartbeat_at", "wake_at", "outage_since", "completed_at"),
     ]
 
@@ -64,11 +66,13 @@ class TurnAdmin(AttemptAdmin):
     def said(self, turn: Turn) -> str:
         answer = display.excerpt(turn.output_text)
         agent = display.agent(turn.agent_name)
-        return display.with_note(_heading(turn), f"{agent}: {answer}" if answer else agent)
+        return display.with_note(_heading(turn), f"{agent}: {answer}" if answer else agent, display.rating(turn))
 
     @admin.display(description=_("status"))
     def state(self, turn: Turn) -> str:
-        return display.with_note(self.status_badge(turn), self.note(turn))
+        is_withdrawn = turn.is_withdrawn and (turn.error or {}).get("code") != "withdrawn"  # or the note says so
+        marks = [is_withdrawn and gettext("withdrawn"), turn.conversation.is_replay and gettext("replay")]
+        return display.with_note(self.status_badge(turn), self.note(turn), *marks)
 
     @admin.display(description=_("cost"))
     def its_cost(self, turn: Turn) -> str:
@@ -90,6 +94,7 @@ class TurnAdmin(AttemptAdmin):
             "unclaimed": _why_unclaimed(row),
             "can_cancel": not row.has_ended and self.has_cancel_permission(request),
             "can_retry": retrying.is_retriable(row) and self.has_retry_permission(request),
+            "can_replay": self.has_replay_permission(request) and Turn.objects.filter(pk=row.pk).replayable().exists(),
         }
 
     def has_cancel_permission(self, request: HttpRequest) -> bool:
@@ -97,6 +102,13 @@ class TurnAdmin(AttemptAdmin):
 
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("agentkit.retry_turn")
+
+    def has_replay_permission(self, request: HttpRequest) -> bool:
+        return self.may_view(request, ReplayRun) and request.user.has_perm("agentkit.add_replayrun")
+
+    @admin.action(description=_("Replay with…"), permissions=["replay"])
+    def replay(self, request: HttpRequest, turns: Any) -> HttpResponse | None:
+        return replaying.ask_or_start(self, request, turns)
 
     @admin.action(description=_("Cancel selected turns"), permissions=["cancel"])
     def cancel(self, request: HttpRequest, turns: Any) -> None:
@@ -118,7 +130,7 @@ class TurnAdmin(AttemptAdmin):
 
     @admin.action(description=_("Retry selected turns on another model"), permissions=["retry"])
     def retry_on_model(self, request: HttpRequest, turns: Any) -> HttpResponse | None:
-        form = moving.ModelChoiceForm(request.POST if "model" in request.POST else None)
+        form = moving.RetryForm(request.POST if "model" in request.POST else None)
         progress = self._retry_batch(request, turns, **form.cleaned_data) if form.is_valid() else None
         rest = progress.rest_of(turns) if progress else moving.retriable(turns)
         if not (left := rest.count()):

@@ -17,7 +17,7 @@ from agentkit.models.model_call import UNPRICED, grouped_by
 
 MEASURES = ("spent", "priced", "unpriced", "calls", "failed_calls", "answers", "waited", "turns", "failures")
 # A child's failure is usually its parent's too, and a steering turn shares the fate of the one that absorbed it.
-COUNTED_TURNS = Q(parent_turn=None, parent_tool_execution=None, absorbed_by=None)
+COUNTED_TURNS = Q(parent_turn=None, parent_tool_execution=None, absorbed_by=None, conversation__replay=None)
 FAILED = (Turn.Status.FAILED, Turn.Status.STALE)
 
 # A past day with this many model calls is slow to add up, so its sums are kept for a while.

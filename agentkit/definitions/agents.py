@@ -37,10 +37,10 @@ def is_model_name(model: object) -> bool:
 
 
 def is_middleware(function: object) -> bool:
-    return _is_plain_function(function, of=3)
+    return is_plain_function(function, of=3)
 
 
-def _is_plain_function(function: object, *, of: int) -> bool:
+def is_plain_function(function: object, *, of: int) -> bool:
     """Whether it can be called with this many arguments, and need not be awaited."""
     if not callable(function) or iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__):
         return False
@@ -131,7 +131,7 @@ class Agent:
             return f"needs True or False as its allow_edits, not {self.allow_edits!r}."
         if not all(map(callable, self.output_checks)):
             return "needs functions of the context and the output as its output_checks."
-        if not all(_is_plain_function(each, of=2) for each in self.input_checks):
+        if not all(is_plain_function(each, of=2) for each in self.input_checks):
             return "needs plain functions, not async ones, of the context and the text as its input_checks."
         if not all(map(is_middleware, self.middleware)):
             return "needs plain functions, not async ones, of the context, the request and get_reply as its middleware."

@@ -19,6 +19,8 @@ agents: dict[str, Agent] = {}
 tools: dict[str, Tool[..., Any]] = {}
 # For each kind of stored definition, the path of a function that builds an agent from it.
 builders: dict[str, str] = {}
+# The path of the class that answers tool calls in a replay.
+replay_stand_in = ""
 
 
 def register(definition: T) -> T:

@@ -77,7 +77,7 @@ def claim_for_tenant(seen: Turn, *, skip_locked: bool) -> TurnRun | Miss:
 def _claim_within_limit(seen: Turn, tenant: TenantSettings, skip_locked: bool) -> TurnRun | Miss:
     name = seen.conversation.tenant
     limit = tenant.max_running_turns
-    if not name or limit is None or _runs_in_place_of_caller(name):
+    if not name or limit is None or seen.conversation.is_replay or _runs_in_place_of_caller(name):
         if limit is None and name and settings.TENANT_SETTINGS:
             running_limit.lift(name)
         with locked_turn(seen.pk, skip_locked=skip_locked) as turn:

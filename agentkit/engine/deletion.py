@@ -8,7 +8,7 @@ from typing import Any
 
 from agentkit.engine.locks import hold_deliveries_of, locked_conversation
 from agentkit.engine.transitions import hands, turns
-from agentkit.models import Attachment, Conversation, Decision, GroupState, ModelCall, ToolExecution
+from agentkit.models import Attachment, Conversation, Decision, GroupState, ModelCall, ReplayResult, ToolExecution
 from agentkit.sql import transactions
 from agentkit.streaming import bus
 
@@ -47,6 +47,11 @@ def _remove_as_staff(user: Any) -> None:
     user.agentkit_messages.update(author_name="")
     # The column has no constraint to clear it, and no index: the status leads to the few rows that can have it.
     ToolExecution.objects.filter(status=ToolExecution.Status.INTERRUPTED, checked_by=user.pk).update(checked_by=None)
+
+
+def delete_late_replays(instance: ReplayResult, **_: Any) -> None:
+    """One that was started after Django had listed the rows to delete. Now that its result is gone, none can be."""
+    Conversation.objects.filter(replay=instance.pk).delete()
 
 
 def delete_file(instance: Attachment, **_: Any) -> None:

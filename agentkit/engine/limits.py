@@ -50,7 +50,7 @@ def reserve(
     conversation: Conversation, tenant: TenantSettings, model: str, request: Request
 ) -> tuple[dict[str, Any] | None, Request]:
     """The model call's reservation, if any cap applies, and the request with a limit that makes that enough."""
-    if not any(spending.caps_on(conversation, tenant)):
+    if not spending.is_capped(conversation, tenant, model):
         return None, request
     # No token is shorter than a byte.
     size = len(dumps([request.instructions, request.tools]).encode()) + sum(size_of(m.blocks) for m in request.messages)

@@ -22,7 +22,7 @@ class TenantLimitQuerySet(RowQuerySet["TenantLimit"]):
         """The tenants that have as many running turns as they may."""
         if not may_be_limited():
             return []
-        by_tenant = Turn.objects.claimed().order_by().values_list("conversation__tenant").annotate(Count("pk"))
+        by_tenant = Turn.objects.against_limits().order_by().values_list("conversation__tenant").annotate(Count("pk"))
         running = dict(by_tenant)
         limits = self.filter(tenant__in=running).values_list("tenant", "limit")
         return [tenant for tenant, limit in limits if running[tenant] >= limit]

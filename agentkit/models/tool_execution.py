@@ -260,6 +260,10 @@ class ToolExecution(ChangingRow):
         """What the model wrote, with any changes of the approver's."""
         return dict(self.arguments | (self.edited_arguments or {}))
 
+    @property
+    def arguments_text(self) -> str:
+        return dumps(self.arguments)
+
     def outcome_text(self, *, whole: bool = False) -> str:
         """How it ended, as the model reads it."""
         text = f"Error: {self.error['message']}" if self.error else as_text(self.result)

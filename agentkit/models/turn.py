@@ -14,6 +14,7 @@ from agentkit.models.attachment import Attachment
 from agentkit.models.base import ChangingRow, RowQuerySet, with_descendants
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.models.fields import DatabaseNow, DollarField, IdField, JSONTextField, SparseIndex
+from agentkit.models.message import Message
 from agentkit.models.model_call import TOKEN_KINDS, ModelCall, Totals
 from agentkit.models.tool_execution import ToolExecution
 
@@ -39,6 +40,10 @@ class TurnQuerySet(RowQuerySet["Turn"]):
     def claimed(self) -> Self:
         return self.active().filter(status=Turn.Status.RUNNING)
 
+    def against_limits(self) -> Self:
+        """Those that count towards MAX_RUNNING_TURNS. A replay takes none of a customer's room."""
+        return self.claimed().filter(conversation__replay=None)
+
     def parked_by_outage(self) -> Self:
         # The index on `wake_at` passes over the turns that wait for people.
         return self.filter(status=Turn.Status.WAITING, wake_at__isnull=False, outage_since__isnull=False)
@@ -60,6 +65,13 @@ class TurnQuerySet(RowQuerySet["Turn"]):
 
     def rated(self) -> Self:
         return self.filter(rated_at__isnull=False)
+
+    def replayable(self) -> Self:
+        """Those that were sent to a registered agent, that it took, and that have ended."""
+        own = self.filter(conversation__parent=None, conversation__replay=None, absorbed_by=None)
+        taken = own.filter(status__in=ENDED, started_at__isnull=False).exclude(options__has_key="definition")
+        # What an input check has refused is shown to no model.
+        return taken.exclude(Exists(Message.objects.filter(turn=OuterRef("pk"), rejection__gt="")))
 
     def with_key(self, key: str) -> Self:
         return self.filter(options__key=key)

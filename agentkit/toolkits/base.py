@@ -6,6 +6,7 @@ from typing import Any
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.tools import Effect, Tool, tool
 from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, NotAllowed, ToolError
+from agentkit.models import Turn
 
 
 def scope_digest(*parts: object) -> str:
@@ -13,7 +14,9 @@ def scope_digest(*parts: object) -> str:
 
 
 def top_conversation_id(context: ToolContext) -> str:
-    """The conversation that the owner sees, which its sub-agents share."""
+    """The conversation that the owner sees, which its sub-agents share. A replay reads the stores of its original's."""
+    if context.conversation.is_replay:
+        return Turn.objects.values_list("conversation", flat=True).get(replays=context.conversation.replay_id)
     return context.conversation.root_id or context.conversation.pk
 
 

@@ -1,10 +1,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from django.db import transaction
+
 from agentkit.definitions.context import ToolContext
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.exceptions import ConfigurationError
 from agentkit.models import Conversation, MemoryBlock
+from agentkit.sql import database, transactions
 from agentkit.text import dumps
 from agentkit.toolkits import memory
 from agentkit.toolkits.base import store_tool, top_conversation_id
@@ -41,10 +44,9 @@ class MemoryTools(Toolkit):
         return self.memory(context).blocks()
 
     def notes(self, context: ToolContext) -> str:
-        self.declare(context)
         lines = []
         room = MOST_SHOWN
-        for block in sorted(self.blocks(context), key=lambda block: block.is_plain):
+        for block in sorted(self._declared_blocks(context), key=lambda block: block.is_plain):
             about = {"description": block.description, "limit": block.limit, "read_only": block.read_only}
             line = dumps({"label": block.label, **about, "version": block.version, "value": memory.value_of(block)})
             if len(line) > room:
@@ -57,17 +59,32 @@ class MemoryTools(Toolkit):
     def declare(self, context: ToolContext) -> None:
         self.memory(context).declare(*self.declared)
 
+    def _declared_blocks(self, context: ToolContext) -> list[MemoryBlock]:
+        if not context.conversation.is_replay:
+            self.declare(context)
+            return self.blocks(context)
+        with transactions.atomic():  # it is shown those that would be made, and makes none
+            self.declare(context)
+            blocks = self.blocks(context)
+            transaction.set_rollback(True, database.connection().alias)
+        return blocks
+
+    def _to_edit(self, context: ToolContext, label: str) -> MemoryBlock:
+        if context.conversation.is_replay:  # they are rolled back with the edit
+            self.declare(context)
+        return memory.find(self.blocks(context), label)
+
     def append(self, ctx: ToolContext, label: str, text: str) -> dict[str, Any]:
         """Add a line to a block of memory."""
-        return _receipt(memory.append(memory.find(self.blocks(ctx), label), text))
+        return _receipt(memory.append(self._to_edit(ctx, label), text))
 
     def replace(self, ctx: ToolContext, label: str, old: str, new: str) -> dict[str, Any]:
         """Replace one exact piece of text in a block of memory. To remove it, make `new` empty."""
-        return _receipt(memory.replace(memory.find(self.blocks(ctx), label), old, new))
+        return _receipt(memory.replace(self._to_edit(ctx, label), old, new))
 
     def rewrite(self, ctx: ToolContext, label: str, value: str, version: int) -> dict[str, Any]:
         """Replace all of a block of memory. `version` is that of the text that you last saw."""
-        return _receipt(memory.change(memory.find(self.blocks(ctx), label), value=value, version=version))
+        return _receipt(memory.change(self._to_edit(ctx, label), value=value, version=version))
 
     def set(self, ctx: ToolContext, key: str, value: str) -> str:
         """Remember a value under a key."""

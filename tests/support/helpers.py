@@ -162,9 +162,11 @@ def broken_invariants(conversation):
     conversation = fresh(conversation)
     messages = list(conversation.messages.all())
     turns = list(conversation.turns.all())
-    if [message.sequence for message in messages] != list(range(1, conversation.last_message_sequence + 1)):
+    # A replay's numbers go on from its original's.
+    first_message, first_turn = (messages[0].sequence, turns[0].sequence) if conversation.is_replay else (1, 1)
+    if [each.sequence for each in messages] != list(range(first_message, conversation.last_message_sequence + 1)):
         yield "a gap in the messages"
-    if [turn.sequence for turn in turns] != list(range(1, len(turns) + 1)):
+    if [turn.sequence for turn in turns] != list(range(first_turn, first_turn + len(turns))):
         yield "a gap in the turns"
     unended = [turn for turn in turns if not turn.has_ended]
     if sum(bool(turn.active) for turn in turns) != bool(unended):

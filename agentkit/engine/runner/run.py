@@ -17,6 +17,7 @@ from agentkit.definitions.agents import Agent
 from agentkit.engine import by_context, suspensions
 from agentkit.engine.prompt import assembly, snapshots, summaries
 from agentkit.engine.prompt.history import history_of
+from agentkit.engine.runner import stand_ins
 from agentkit.engine.runner.claim import Claim
 from agentkit.engine.tool_context import project_code_with_context
 from agentkit.engine.tools.validation import NO_LONGER_AVAILABLE, ValidatedCall, read_call, validate_call
@@ -89,6 +90,7 @@ class TurnRun:
 
     turn: Turn
     asking_turn: Turn  # the one that the project's code is told of. It differs only for a side turn
+    stand_in: stand_ins.StandIn | None
     snapshot: Snapshot
     stored_snapshots: dict[str, str]  # the ids of the conversation's snapshots, by digest
     history: list[Message]
@@ -132,6 +134,7 @@ class TurnRun:
     def read(self, turn: Turn, *, has_run: bool = True) -> None:
         """Load the rest of a locked turn's rows."""
         self.turn = turn
+        self.stand_in = stand_ins.for_turn(turn)
         self._last_message_seen = turn.conversation.last_message_sequence
         self.history = history_of(turn)
         self.has_omissions = any(message.is_omission for message in self.history)

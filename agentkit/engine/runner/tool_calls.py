@@ -35,6 +35,8 @@ def screen(run: TurnRun) -> Step[Any] | None:
         if refusal := _refusal_of(run, call, counts[execution.tool_name]):
             # After a crash, an idempotent tool call that can't be run again may already have had its effect.
             run.finish(call, executions.INTERRUPTED if execution.may_have_taken_effect else refusal)
+        elif run.stand_in:
+            pass  # no wait begins
         elif suspension := suspensions.needing_preparation(run.turn, call):
             if not is_behind_work:  # or a preview would miss what the tool calls ahead of it are about to do
                 return PrepareStep(run, suspension, call)
@@ -85,6 +87,8 @@ def next_step(run: TurnRun) -> Step[Any] | None:
     if used >= most:
         turns.fail(turn, "budget_tool_calls", gettext("The turn used up its {count} tool calls.").format(count=most))
         return None
+    if run.stand_in and (step := run.stand_in.step_for(run, first)):
+        return step
     if first.is_for_background:
         run.history.append(background.submit(first.execution, run.agent.budget))
         if first.tool and first.tool.on_submit:
@@ -92,7 +96,7 @@ def next_step(run: TurnRun) -> Step[Any] | None:
         run.tool_calls.remove(first)
         turns.note_progress(turn)
         return EMPTY_STEP
-    allowed = run.tool_calls[: most - used]
+    allowed = [first] if run.stand_in else run.tool_calls[: most - used]
     if suspension := _suspension_of(first):
         return _wait(run, suspension, list(takewhile(lambda call: _suspension_of(call) is suspension, allowed)))
     if first.tool is None:

@@ -45,7 +45,7 @@ def brief(call: ValidatedCall, claim: "Claim") -> Briefing | Result:
     assert rule
     try:
         # First, since the tool has better words than a summary would for an order that doesn't exist.
-        preview = _preview(call, claim) if rule.preview else Result(Status.COMPLETED)
+        preview = try_out(call, claim) if rule.preview else Result(Status.COMPLETED)
         if preview.error:
             return preview
         shown = preview.value if preview.status == Status.COMPLETED else None  # a `Wait` has no result yet
@@ -63,11 +63,12 @@ def _summary(call: ValidatedCall, function: Callable[..., Any]) -> str | None:
         return None if sentence is None else clean(shorten(sentence, LONGEST_SUMMARY))
 
 
-def _preview(call: ValidatedCall, claim: "Claim") -> Result:
+def try_out(call: ValidatedCall, claim: "Claim") -> Result:
+    """Run an atomic tool, and roll it back. If it raises, so does this."""
     lease = Lease(may_reconnect=False)
 
     def attempt() -> Result:
-        trial = partial(_run_and_roll_back, _with_own_arguments(call), claim, lease)
+        trial = partial(_run_and_roll_back, _with_own_arguments(call) if call.needs_approval else call, claim, lease)
         with claim.recalling_if_hung([lease]):
             if call.timeout and database.is_shared():
                 return ToolThread(lambda in_time: trial(), lease, call.timeout).result()
@@ -104,7 +105,7 @@ def _run_and_roll_back(call: ValidatedCall, claim: "Claim", lease: Lease) -> Res
 def _refuse_writes(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
     if _WRITE.match(str(sql)):
         raise ConfigurationError(
-            f"A preview can't write to the database {context['connection'].alias!r}, where nothing would roll it back. "
-            "Remove preview=True from this tool's Approval."
+            f"A preview or a replay can't write to the database {context['connection'].alias!r}, where nothing would "
+            "roll it back. If this tool's Approval has preview=True, remove that."
         )
     return execute(sql, params, many, context)

@@ -19,6 +19,8 @@ def announce(signal: Signal, row: Turn | ToolExecution) -> None:
     turn = row if isinstance(row, Turn) else row.turn
     if turn.is_side_turn:  # its tool call's own signals say all that there is to say
         return
+    if turn.conversation.is_replay:
+        return
     for listener in listening_to(SIGNAL_NAMES[signal], turn.agent_name):
         deliveries.create(listener, row)
     if not signal.has_listeners(type(row)):

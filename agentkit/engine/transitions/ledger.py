@@ -33,16 +33,22 @@ def open_model_call(turn: Turn, model: str, **fields: Any) -> ModelCall:
     _notify_watchers(turn)
     return ModelCall(
         turn=turn,
-        owner_id=turn.conversation.owner_id,
-        tenant=turn.conversation.tenant,
+        **_whose(turn),
         agent_name=turn.agent_name,
-        label=turn.engine_options.ledger or "",
         provider=provider,
         model=name,
         snapshot_id=turn.snapshot_id,
         last_message_sequence=turn.conversation.last_message_sequence,
         **fields,
     ).insert()
+
+
+def _whose(turn: Turn) -> dict[str, Any]:
+    conversation = turn.conversation
+    if conversation.is_replay:  # so that no sum by owner or by tenant counts it
+        return {"label": f"replay:{conversation.tenant}"[:200] if conversation.tenant else "replay"}
+    label = turn.engine_options.ledger or ""
+    return {"owner_id": conversation.owner_id, "tenant": conversation.tenant, "label": label}
 
 
 def complete(model_call: ModelCall, bill: Bill, finish_reason: str) -> None:

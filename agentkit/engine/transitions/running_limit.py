@@ -51,7 +51,7 @@ def lift(tenant: str) -> None:
 
 
 def _room_in(row: TenantLimit) -> int:
-    return row.limit - Turn.objects.claimed().filter(conversation__tenant=row.tenant).count()
+    return row.limit - Turn.objects.against_limits().filter(conversation__tenant=row.tenant).count()
 
 
 def _row_of(tenant: str) -> QuerySet[TenantLimit]:

@@ -15,7 +15,7 @@ from agentkit.conf import PLATFORM, TenantSettings
 from agentkit.definitions.budget import dollars
 from agentkit.engine.locks import for_update
 from agentkit.exceptions import ConfigurationError, LimitExceeded
-from agentkit.models import Conversation, ModelCall, SpendingCounter
+from agentkit.models import Conversation, ModelCall, ReplayRun, SpendingCounter
 from agentkit.providers import Usage, prices, reply_limits
 from agentkit.providers.types import Billing
 
@@ -41,6 +41,8 @@ class Cap:
         return cls(entry["PER"], entry["PERIOD"], dollars(entry["LIMIT"], "A spending cap's LIMIT"))
 
     def starts_on(self) -> date:
+        if self.period == "run":
+            return date(1971, 1, 1)
         # The project's zone, not whichever one is active for this tenant.
         today = datetime.now(timezone.get_default_timezone()).date()
         return today if self.period == "day" else today.replace(day=1)
@@ -51,18 +53,36 @@ class Cap:
             ("owner", "month"): gettext("The owner's spending cap of ${limit} a month has no room for another call."),
             ("tenant", "day"): gettext("The tenant's spending cap of ${limit} a day has no room for another call."),
             ("tenant", "month"): gettext("The tenant's spending cap of ${limit} a month has no room for another call."),
+            ("replay", "run"): gettext("The replay's spending cap of ${limit} has no room for another call."),
         }[self.per, self.period].format(limit=self.limit)
         return LimitExceeded(message, code="spending_cap")
 
 
 def caps_on(conversation: Conversation, tenant: TenantSettings) -> Iterator[tuple[Cap, dict[str, str]]]:
     """Each cap that applies, with a filter for the model calls that it counts. They are locked in this order."""
+    if conversation.is_replay:
+        run = _replay_run_of(conversation)
+        yield (
+            Cap("replay", "run", Decimal(f"{run.max_cost.normalize():f}")),
+            {"turn__conversation__replay__run": run.pk},
+        )
+        return
     keys = {"owner": conversation.owner_id, "tenant": conversation.tenant}
     # A tenant's own cap on its users doesn't count what they spend with other tenants.
     within = {"tenant": conversation.tenant} if "SPENDING_CAPS" in tenant.own else {}
     for cap in sorted(map(Cap.parse, tenant.spending_caps)):
         if keys[cap.per] not in (None, ""):
             yield cap, {cap.per: str(keys[cap.per]), **within}
+
+
+def _replay_run_of(conversation: Conversation) -> ReplayRun:
+    return ReplayRun.objects.get(results=conversation.replay_id)
+
+
+def is_capped(conversation: Conversation, tenant: TenantSettings, model: str) -> bool:
+    if conversation.is_replay and prices.cost(model, Usage(input_tokens=1, output_tokens=1), tenant=tenant) is None:
+        return not _replay_run_of(conversation).allows_unpriced
+    return any(caps_on(conversation, tenant))
 
 
 def most_for(
