@@ -34,6 +34,7 @@ def run(options: Namespace) -> None:
             compare("turns to sweep", "sweep", 1000 // shrink, ["queries", "CPU ms"])
         _files(new_process, 20 * MIB // shrink)
         _results(database, new_process, 1_000_000 // shrink)
+        _replays(new_process, 1000 // shrink)
 
 
 @contextmanager
@@ -83,3 +84,16 @@ def _results(database: Database, new_process: NewProcess, large: int) -> None:
             with new_process() as worker:
                 peaks.append(worker.call("return_rows", kind, rows) / MIB)
         report.figure(f"  {kind:<12}{peaks[0]:>10,.1f} ->{peaks[1]:>10,.1f} MiB", peaks[1] / peaks[0], "x")
+
+
+def _replays(new_process: NewProcess, large: int) -> None:
+    with new_process() as process:
+        process.call("store_turns", large)
+    costs = []
+    for count in (large // 10, large):
+        with new_process() as process:
+            costs.append(process.call("replay_turns", count))
+    print(f"  Replaying {large // 10:,} and {large:,} turns")
+    for measure, unit, most in (("queries", 1, 12), ("CPU ms", 1, 12), ("peak", MIB, 1.05)):
+        before, after = (cost[measure] / unit for cost in costs)
+        report.at_most(f"  {measure:<12}{before:>10,.1f} ->{after:>10,.1f}", after / before, most, "x")

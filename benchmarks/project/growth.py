@@ -176,7 +176,29 @@ def return_rows(kind: str, count: int) -> int:
     return peak
 
 
+def store_turns(count: int) -> None:
+    """In conversations of ten, with a tool call and 5 kB of input each."""
+    for number in range(count):
+        if number % 10 == 0:
+            conversation = agentkit.start("boss")
+        asked = json.dumps({"kind": "generator" + " " * 5000, "count": 10})
+        agentkit.run(conversation, f"rows 1 {asked}").raise_for_status()
+
+
+def replay_turns(count: int) -> dict[str, float]:
+    from agentkit import evaluation
+
+    turns = apps.get_model("agentkit.Turn").objects.filter(input__contains="  ").replayable().order_by("created_at")
+    with _cost() as cost:
+        run = evaluation.replay(turns[:count], scorers=[evaluation.cost_change, evaluation.time_change])
+    expect("replays with the same calls", run.results.filter(same_calls=True).count(), count)
+    return cost | {"peak": _memory("VmHWM")}
+
+
 if __name__ == "__main__":
     django.setup()
     register_agents()
-    serve(install, delegate, delegate_within_budget, plan, summarise, sweep, send_files, work_on, return_rows)
+    serve(
+        *(install, delegate, delegate_within_budget, plan, summarise, sweep, send_files, work_on, return_rows),
+        *(store_turns, replay_turns),
+    )

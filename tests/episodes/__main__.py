@@ -1,4 +1,7 @@
-"""Plays recorded conversations through real workers, killing some, and holds every prompt and write to the record."""
+"""Plays recorded conversations through real workers, killing some, and holds every prompt and write to the record.
+
+Then it replays every turn, and checks that this changed nothing.
+"""
 
 import os
 import sys

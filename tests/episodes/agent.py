@@ -17,6 +17,9 @@ def call_behind(conversation, execution_id):
 
 def recorded_tool(name):
     def play_back(ctx: ToolContext, **arguments):
+        if ctx.conversation.is_replay:
+            # A read's row stays, which shows that it was run. A write's must be rolled back.
+            return act(ctx, note=f"replayed {name}")
         call = call_behind(ctx.conversation, ctx.idempotency_key)
         if name != call.name or arguments != call.arguments:
             # The model reads this in place of the recorded result, so the next prompt is reported.

@@ -12,6 +12,7 @@ from tests.episodes import audit, recordings
 from tests.episodes.kills import Kills
 from tests.episodes.model import RecordedModel
 from tests.episodes.people import Customer, Staff
+from tests.episodes.replays import Replays
 
 # Each worker's four threads share three connections, so state that is left on one meets another tenant's turn.
 WORKERS = [WorkerPlan("threads", slots=4, connections=3)] * 2
@@ -65,6 +66,13 @@ def run(database, broker, options):
     with running_cluster(
         database, broker, WORKERS, worker_arguments=arguments, wrong_schema=options.wrong_schema
     ) as cluster:
-        replay = Run(cluster, episodes, random)
-        stalls = cluster.play_out(replay.play)
-        return conclude({"stalls": stalls, **audit.report(replay)}, cluster, began)
+        played = Run(cluster, episodes, random)
+        stalls = cluster.play_out(played.play)
+        findings = {"stalls": stalls, **{name: list(found) for name, found in audit.report(played).items()}}
+        if not any(findings.values()):  # or the replays would only repeat what went wrong
+            for worker in cluster.workers:
+                worker.start()
+            replays = Replays(played, random)
+            findings["stalls"] = cluster.play_out(replays.play)
+            findings |= {} if findings["stalls"] else replays.report()
+        return conclude(findings, cluster, began)

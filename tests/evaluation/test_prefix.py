@@ -10,7 +10,7 @@ from agentkit.evaluation import replay
 from agentkit.models import Message, Turn
 from tests.engine.test_summaries import fill, model_with_window
 from tests.evaluation.conftest import TOOLS, only
-from tests.support.helpers import drain
+from tests.support.helpers import drain, in_thread
 from tests.support.provider import call
 
 
@@ -62,7 +62,7 @@ def test_a_withdrawn_turn_is_replayed_as_it_was_and_its_replacement_without_it(s
 
 def test_what_steered_the_original_is_there_from_the_start(chat, model):
     def steer(prompt):
-        agentkit.send(chat, "in French", if_busy="steer")
+        in_thread(agentkit.send, chat, "in French", if_busy="steer").result(10)
         return call("read")
 
     model.will(steer, "Bonjour.")

@@ -16,7 +16,17 @@ from agentkit.tasks import advance_turn
 from tests.conftest import person
 from tests.evaluation.conftest import is_short, only, ran
 from tests.project.desk.models import Effect
-from tests.support.helpers import FAULTS, age, at_every_commit, at_once, drain, everything_stored, fresh, queued
+from tests.support.helpers import (
+    FAULTS,
+    age,
+    at_every_commit,
+    at_once,
+    drain,
+    everything_stored,
+    fresh,
+    in_thread,
+    queued,
+)
 from tests.support.provider import Raw, call
 
 PRICES = {"fake:m": {"input": "1000", "output": "1000"}}  # a call of the fake model costs $0.015
@@ -128,7 +138,7 @@ def test_it_uses_the_tenants_provider_and_none_of_its_running_turns(tenants, mod
     meanwhile = []
 
     def reply(prompt):
-        meanwhile.append(agentkit.run("bot", "a customer", tenant="acme").status)
+        meanwhile.append(in_thread(agentkit.run, "bot", "a customer", tenant="acme").result(10).status)
         return "Done."
 
     model.prompts.clear()
