@@ -33,6 +33,7 @@ class AgentkitConfig(AppConfig):
             "group": "agentkit.groups.agents.build",
             "judge": "agentkit.evaluation.judging.build",
             "reasoning": "agentkit.reasoning.agents.build",
+            "replayed": "agentkit.evaluation.starting.build",
             "scoring": "agentkit.evaluation.scoring.build",
         }
         autodiscover_modules("agents")

@@ -4,15 +4,17 @@ So both are recovered as any turn is. With workers, the commit that ends the sco
 """
 
 import math
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
 from django.utils import timezone
 
 from agentkit.definitions import registry
+from agentkit.definitions.agents import Agent
 from agentkit.engine import dispatch
 from agentkit.engine.locks import for_update, locked_conversation
-from agentkit.engine.transitions import transcript, turns
+from agentkit.engine.transitions import children, transcript, turns
 from agentkit.evaluation import scoring
 from agentkit.models import Conversation, ReplayResult, ReplayRun, Turn
 from agentkit.models.engine_keys import TurnOptions
@@ -48,6 +50,10 @@ def after_end_of(turn: Turn) -> None:
         start_next(definition["run"])
 
 
+def build(definition: Mapping[str, Any]) -> Agent | None:
+    return registry.agent_for(definition["agent"], definition["of"])
+
+
 def _open_conversation(result: ReplayResult, original: Turn) -> Conversation:
     """No message is copied. Its sequences go on from where the original began, and `history_of` reads the rest."""
     assert original.context_message_sequence
@@ -64,6 +70,7 @@ def _open_conversation(result: ReplayResult, original: Turn) -> Conversation:
 def _enqueue_replay(hidden: Conversation, run: ReplayRun, original: Turn) -> Turn:
     sent_with = original.engine_options
     options = TurnOptions(
+        definition=children.as_replayed(hidden.agent_name, None),
         prefix_from=original.conversation_id,
         files=sent_with.files,
         gist=sent_with.gist,

@@ -80,7 +80,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="message",
             name="withdrawn_at_turn",
-            field=models.PositiveIntegerField(blank=True, null=True, verbose_name="withdrawn at turn"),
+            field=models.IntegerField(blank=True, null=True, verbose_name="withdrawn at turn"),
         ),
         migrations.AddField(
             model_name="turn",

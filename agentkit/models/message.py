@@ -78,7 +78,7 @@ class Message(Row):
     # Why an input check keeps it from every model. Empty if it has passed, and null if no check has read it.
     rejection = models.TextField(_("rejection"), null=True, blank=True)  # noqa: DJ001
     # Set by an edit: the sequence of the first turn that does not see it. Earlier turns keep their prompts.
-    withdrawn_at_turn = models.PositiveIntegerField(_("withdrawn at turn"), null=True, blank=True)
+    withdrawn_at_turn = models.IntegerField(_("withdrawn at turn"), null=True, blank=True)
     # A digest of the model and the prompt prefix that the blocks' opaque state may go back to.
     state_scope = models.CharField(max_length=16, blank=True)
 

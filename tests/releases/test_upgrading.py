@@ -112,3 +112,9 @@ def test_boards_that_a_release_tied_to_a_strangers_group_are_freed(old, new):
     old("migrate", "name_boards")
 
     assert new("migrate", "boards_that_outlive_groups") == ["None", "maker elsewhere", "stranger"]
+
+
+def test_during_a_deploy_a_release_leaves_a_replay_alone_and_so_runs_none_of_its_tools(old, new):
+    new("migrate", "start_replay")
+
+    assert old("try_pending_turns") == {"statuses": ["completed", "waiting", "pending"], "effects": 1}

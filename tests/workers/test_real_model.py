@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+import agentkit
+from agentkit import evaluation
 from agentkit.models import Turn
 from tests.workers.turns import ended
 
@@ -29,3 +31,15 @@ def test_a_real_model_calls_the_tool_and_answers_from_its_result(start_worker, c
     assert execution.arguments == {"number": "A100"}
     assert execution.status == "completed"
     assert "Friday" in api.get(f"/api/turns/{turn.pk}/").json()["output_text"]
+
+
+@pytest.mark.timeout(600)
+def test_a_real_models_turns_are_replayed_with_the_same_calls(configure):
+    provider = {"BASE_URL": os.environ["TEST_MODEL_URL"]}
+    configure(PROVIDERS={"local": provider}, DEFAULT_MODEL=f"local:{os.environ.get('TEST_MODEL_NAME', 'smol')}")
+    turns = [agentkit.run("real", f"Where is my order {number}?").raise_for_status() for number in ("A100", "B7")]
+
+    run = evaluation.replay(turns)
+
+    assert [result.same_calls for result in run.results.all()] == [True, True]
+    assert [answer["how"] for result in run.results.all() for answer in result.calls.values()] == ["recorded"] * 2

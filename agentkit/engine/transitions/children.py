@@ -35,6 +35,11 @@ def open_conversation(parent: Conversation, agent_name: str, **fields: Any) -> C
     return conversation
 
 
+def as_replayed(agent_name: str, definition: dict[str, Any] | None) -> dict[str, Any]:
+    """A release that knows nothing of replays would run their tools. It can't build this, so it leaves the turn."""
+    return {"kind": "replayed", "agent": agent_name, "of": definition}
+
+
 def spawn(
     parent: Turn,
     budget: Budget,
@@ -54,6 +59,8 @@ def spawn(
         limits=shared_limits(parent, budget),
         done_before=parent.engine_options.done_before,
     )
+    if conversation.is_replay:
+        options = replace(options, definition=as_replayed(conversation.agent_name, options.definition))
     return turns.enqueue(
         conversation,
         options,

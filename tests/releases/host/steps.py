@@ -15,6 +15,7 @@ from django.db import connections
 import agentkit
 from agentkit import groups, testing
 from agentkit.models import AgentGroup, Attachment, Board, Conversation, SpendingCounter, ToolExecution, Turn
+from agentkit.tasks import advance_turn
 from agentkit.toolkits import Memory, TaskBoard
 from tests.releases.host import agents
 from tests.releases.host.models import Effect
@@ -138,6 +139,19 @@ def carry_on():
     for execution in ToolExecution.objects.awaiting_decision():
         agentkit.approve(execution, by=approver)
     testing.run_queued()
+
+
+def start_replay():
+    from agentkit import evaluation
+
+    evaluation.replay([agentkit.run("worker", "external once")], wait=False)
+
+
+def try_pending_turns():
+    for turn in Turn.objects.active():
+        advance_turn(turn.pk)
+    statuses = Turn.objects.order_by("created_at").values_list("status", flat=True)
+    return {"statuses": list(statuses), "effects": Effect.objects.count()}
 
 
 def delete_approver():
