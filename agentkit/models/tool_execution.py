@@ -64,9 +64,10 @@ class ToolExecutionQuerySet(RowQuerySet["ToolExecution"]):
         return self.filter(lost_result | unanswered | Q(status=ToolExecution.Status.INTERRUPTED))
 
     def with_effect(self) -> Self:
-        """Those that have changed something, or may have. An atomic tool that failed was rolled back."""
+        """Those that have changed something, or may have. An atomic tool was rolled back, unless it returned."""
         lasting = Q(effect__in=LASTING) & ~Q(status=ToolExecution.Status.DENIED)
-        return self.filter(lasting | Q(effect="atomic", status=ToolExecution.Status.COMPLETED)) | self.doubtful()
+        returned = Q(status=ToolExecution.Status.COMPLETED) | Q(wait_expires_at__isnull=False)
+        return self.filter(lasting | (Q(effect="atomic") & returned)) | self.doubtful()
 
     def unchecked(self) -> Self:
         return self.filter(status=ToolExecution.Status.INTERRUPTED, checked_at=None)
