@@ -9,7 +9,7 @@ from django.utils.translation import gettext
 from agentkit.engine.locks import for_update, locked_conversation, locked_execution, locked_turn
 from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
-from agentkit.engine.verbs.replacing import has_changed_hands_since
+from agentkit.engine.verbs.replacing import has_changed_hands_since, refuse_if_withdrawn
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.turn import INPUT_REJECTED
@@ -66,6 +66,7 @@ def retry(turn: Turn, *, model: str = "") -> Turn:
     """Reopen a failed, stale or cancelled turn, with another `model` if given. Tool calls keep their results."""
     model = inputs.model(model)
     with locked_lead(turn) as lead:
+        refuse_if_withdrawn(lead)
         if not lead.has_ended or lead.status == Turn.Status.COMPLETED:
             message = gettext("Only a failed, stale or cancelled turn can be retried. This one is {status}.")
             raise Conflict(message.format(status=lead.get_status_display()))
