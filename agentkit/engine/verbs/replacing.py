@@ -24,7 +24,9 @@ def replaceable(locked: Conversation, turn_id: str) -> Turn:
     if turn.absorbed_by_id:
         message = gettext("This turn has joined turn {pk}, and can't be replaced without it.")
         raise Conflict(message.format(pk=turn.absorbed_by_id))
-    if locked.held_by_id is not None or has_changed_hands_since(turn):
+    # One that was cancelled in the queue never began, but those that would go with it may have.
+    begun = locked.turns.not_withdrawn().filter(sequence__gte=turn.sequence).exclude(context_message_sequence=None)
+    if locked.held_by_id is not None or has_changed_hands_since(begun.first() or turn):
         raise Conflict(gettext("The turn can't be replaced, because a person has taken over since."), code="taken_over")
     return turn
 
