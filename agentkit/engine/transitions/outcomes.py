@@ -67,6 +67,7 @@ def turn_fields(outcome: Outcome) -> dict[str, Any]:
         definition=sent_with.definition,
         ledger=sent_with.ledger,
         outcome_of=execution.pk,
+        done_before=sent_with.done_before,  # only a new request can have those made again
         files=execution.images or None,
         shows_output=outputs.is_for_owner(execution) or None,
         gist=f"[It said that the background call to {execution.tool_name} has ended, and is {execution.status}.]",

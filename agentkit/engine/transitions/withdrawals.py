@@ -58,7 +58,8 @@ class Withdrawal:
     def enqueue(self, options: TurnOptions, attachments: Sequence[Attachment], **fields: Any) -> Turn:
         conversation = self._conversation
         # An edit of an edit must not repeat what the first attempt did either.
-        inherited = [pk for turn in self._turns for pk in turn.engine_options.done_before or ()]
+        edits = [turn.engine_options for turn in self._turns if turn.engine_options.replaces]
+        inherited = [pk for each in edits for pk in each.done_before or ()]
         options = replace(
             options,
             replaces=self._replaced.pk,
