@@ -102,6 +102,8 @@ def _submitted(run: TurnRun) -> list[ToolExecution]:
     namesakes = ToolExecution.objects.submitted_in(run.turn.conversation.top_id).filter(tool_name__in=names)
     root = locks.root_of(run.turn)
     found = namesakes.unheard_by(root)
+    if root.engine_options.replaces:  # the edit has told it of those whose outcome turns it withdrew, or they are gone
+        found = found.exclude(outcome_turn__withdrawn_by=root)
     if root.engine_options.outcome_of:
         found |= namesakes.doubtful()
     return list(found)
