@@ -45,7 +45,7 @@ class Withdrawal:
             if not (turn.has_ended or turn.absorbed_by_id):
                 turns.cancel_for_edit(turn)
         calls = ToolExecution.objects.filter(turn__in=self._stop_all_beneath())
-        background = list(calls.filter(background=True))
+        background = list(calls.filter(background=True).select_related("turn__root_turn"))
         if conversation.person_request_id in [each.pk for each in background]:
             hands.give_to_agent(conversation, "withdrawn")
         self._hide_messages(background)
@@ -87,12 +87,21 @@ class Withdrawal:
 
     def _hide_messages(self, background: list[ToolExecution]) -> None:
         """A summary belongs to the turn that made it, so any that has read their words goes with them."""
-        messages = self._conversation.messages.filter(withdrawn_at_turn=None)
-        # The outcomes that `outcomes.leave_for_next_turn` added are known only by their text.
-        told = {outcomes.text_of(execution) for execution in background}
-        left = [each.pk for each in messages.filter(turn=None, internal=True) if each.text in told] if told else []
-        theirs = Q(turn__in=[turn.pk for turn in self._turns]) | Q(pk__in=left)
-        messages.filter(theirs).update(withdrawn_at_turn=self._conversation.last_turn_sequence + 1)
+        theirs = Q(turn__in=[turn.pk for turn in self._turns]) | Q(pk__in=self._outcomes_left_of(background))
+        messages = self._conversation.messages.filter(theirs, withdrawn_at_turn=None)
+        messages.update(withdrawn_at_turn=self._conversation.last_turn_sequence + 1)
+
+    def _outcomes_left_of(self, background: list[ToolExecution]) -> list[str]:
+        """What `outcomes.leave_for_next_turn` added is known only by its text, which an earlier call's may share."""
+        if not background:
+            return []
+        left = list(self._conversation.messages.filter(turn=None, internal=True))
+        found = []
+        for execution in background:
+            text = outcomes.text_of(execution)
+            asked_after = (execution.turn.root_turn or execution.turn).context_message_sequence or 0
+            found += [message.pk for message in left if message.sequence > asked_after and message.text == text]
+        return found
 
     def _tell_outcomes_again(self, background: list[ToolExecution]) -> None:
         """Those of earlier turns' background calls, which the agent heard in a turn that is now gone."""
