@@ -14,11 +14,14 @@ from agentkit.blocks import text_block
 from agentkit.engine import locks
 from agentkit.engine.transitions import hands, outcomes, transcript, turns
 from agentkit.exceptions import shorten
-from agentkit.models import Attachment, Message, ToolExecution, Turn
+from agentkit.models import Attachment, Conversation, Message, ToolExecution, Turn
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.text import dumps
 
-LONGEST_DETAIL = 2000  # of one tool call's arguments, and of its outcome
+# In characters. The tool calls' arguments and outcomes share the room, and each gets between the least and the most.
+ROOM_FOR_DETAILS = 20_000
+SHORTEST_DETAIL = 100
+LONGEST_DETAIL = 2000
 
 _LEAD_IN = (
     "[This is not from the user, who can't see it.] The user has taken back some messages, which you can no longer "
@@ -52,8 +55,7 @@ class Withdrawal:
         self._tell_outcomes_again(background)
         self._done = list(calls.with_effect().order_by("created_at", "sequence"))
         if self._done:
-            text = "\n".join([_LEAD_IN, *map(_line_for, self._done)])
-            transcript.append(conversation, role=Message.Role.USER, blocks=[text_block(text)], internal=True)
+            _tell_of(self._done, conversation)
 
     def enqueue(self, options: TurnOptions, attachments: Sequence[Attachment], **fields: Any) -> Turn:
         conversation = self._conversation
@@ -112,18 +114,20 @@ class Withdrawal:
                 outcomes.leave_for_next_turn(self._conversation, turn.input)
 
 
-def _line_for(execution: ToolExecution) -> str:
+def _tell_of(done: list[ToolExecution], conversation: Conversation) -> None:
+    limit = min(max(ROOM_FOR_DETAILS // (2 * len(done)), SHORTEST_DETAIL), LONGEST_DETAIL)
+    text = "\n".join([_LEAD_IN, *(_line_for(execution, limit) for execution in done)])
+    transcript.append(conversation, role=Message.Role.USER, blocks=[text_block(text)], internal=True)
+
+
+def _line_for(execution: ToolExecution, limit: int) -> str:
     """As JSON, so that a tool's words can't pose as anyone's."""
     arguments = dumps(execution.written_arguments)
     return dumps(
         {
             "tool": execution.tool_name,
-            "arguments": execution.written_arguments if len(arguments) <= LONGEST_DETAIL else _cut(arguments),
+            "arguments": execution.written_arguments if len(arguments) <= limit else shorten(arguments, limit),
             "status": execution.status,
-            "outcome": _cut(execution.outcome_text()),
+            "outcome": shorten(execution.outcome_text(), limit),
         }
     )
-
-
-def _cut(text: str) -> str:
-    return shorten(text, LONGEST_DETAIL)
