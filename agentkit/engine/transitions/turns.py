@@ -222,6 +222,8 @@ def give_up(turn: Turn, detail: str) -> None:
 def reopen(turn: Turn) -> None:
     if turn.error and turn.error["code"] == INPUT_REJECTED:
         transcript.forget_rulings(turn.conversation)
+    if turn.rated_at:  # it was a verdict on the failure, and not on the answer that is to come
+        turn.write(rating=None, rating_comment=None, rated_at=None)
     cleared: dict[str, Any] = {"error": None, "error_detail": "", "output_text": "", "completed_at": None}
     fresh: dict[str, Any] = {
         **dict.fromkeys(_ALLOWANCES, 0),
