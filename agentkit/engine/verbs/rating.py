@@ -7,6 +7,7 @@ from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.control import locked_lead
 from agentkit.exceptions import Conflict, InvalidInput, NotAllowed, shorten
 from agentkit.models import Turn
+from agentkit.streaming import bus
 
 LONGEST_COMMENT = 2000
 
@@ -30,4 +31,7 @@ def rate(turn: Turn, value: int | None, *, by: Any, comment: str = "") -> Turn:
             raise Conflict(gettext("A turn can be rated once it has ended."))
         rated_at = None if value is None else conversation.locked_at
         lead.write(rating=value, rating_comment=comment or None, rated_at=rated_at)
+        # Or a page that loads now would be given the turn as the conversation's other watchers last read it.
+        conversation.write()
+        bus.notify_after_commit(conversation.pk)
         return lead
