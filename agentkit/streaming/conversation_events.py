@@ -45,6 +45,8 @@ class ConversationCursor(Cursor):
         for message in state.messages:
             if message.sequence > self.sequence:
                 yield from self._turns(turns, state, before=message.sequence, through_turn=message.turn_id)
+                if message.turn_id is None:  # it has one part, so any that were counted are of a withdrawn message
+                    self.part = 0
                 yield from self._message(message)
         if not state.is_cut_at_a_message:
             yield from self._turns(turns, state, before=NO_END)
