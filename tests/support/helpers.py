@@ -193,7 +193,8 @@ def is_to_be_told(execution):
     side_turn = execution.child_turn
     is_put_off = side_turn.engine_options.is_deferred and side_turn.conversation.root.is_with_people
     has_come = execution.result == "A person has taken over."
-    if is_put_off:  # it may have been told between two spells with people
+    asked_in = execution.turn.root_turn or execution.turn
+    if is_put_off or asked_in.is_withdrawn:  # it may have been told between two spells with people, or before the edit
         return min(told(execution), 1)
     return side_turn.has_ended and not has_come
 
