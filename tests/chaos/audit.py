@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from agentkit.models import Attachment, Conversation, ToolExecution, Turn
 from tests.chaos import guarded, shares
 from tests.chaos.agents import TIMED_OUT, heard
+from tests.chaos.edits import is_withdrawn
 from tests.chaos.tenants import count_by_schema, effects_everywhere, in_wrong_schema
 from tests.project.desk.models import Ticket
 from tests.support.helpers import broken_invariants, everything_stored
@@ -20,9 +21,10 @@ def report(load, provider):
     calls = defaultdict(list)
     for execution in ToolExecution.objects.select_related("turn__conversation"):
         calls[execution.effect].append(execution)
+    edited = set(load.editor.calls())
 
     def left_by(execution):
-        return keys[execution.arguments.get("note")]
+        return [key for key in keys[execution.arguments.get("note")] if execution not in edited or key == execution.pk]
 
     print("\nWhat happened")
     print(f"{len(load.answers):6} turns sent, with {count_moves('recovered')} recoveries")
@@ -41,6 +43,9 @@ def report(load, provider):
     print(f"{Attachment.objects.count():6} files from tools, and {refused} messages for an input check to refuse")
     cut_short = Turn.objects.filter(error__code="taken_over").count()
     print(f"{len(load.desk.conversations):6} conversations taken over by staff, which cancelled {cut_short} turns")
+    repeats = load.editor.calls().filter(error__code="repeated_call").count()
+    cancelled = Turn.objects.filter(error__code="withdrawn").count()
+    print(f"{len(load.editor.made):6} edits, which cancelled {cancelled} turns, and {repeats} calls refused as repeats")
     print(f"{sum(len(keys[heard(turn)]) for turn in ended):6} atomic deliveries, for {len(ended)} turns that ended")
     print(f"{len(effects):6} effects in all: {count_by_schema(effects)}")
     claims = [count == shares.LIMITS[tenant] for tenant, _, count in shares.running_at_each_claim()]
@@ -56,6 +61,8 @@ def report(load, provider):
         "background outcomes lost or doubled": wrong_outcomes(background),
         "files lost, doubled or orphaned": guarded.wrong_files(),
         "refused or masked text let through": guarded.leaks(provider.prompts),
+        "effects repeated after an edit": load.editor.repeated_effects(keys),
+        "withdrawn words in a later prompt": load.editor.leaks(provider.prompts),
         "two holders, or an agent that spoke while held": load.desk.broken_promises(),
         "atomic deliveries lost or doubled": [f"{t}: {len(keys[heard(t)])}" for t in ended if len(keys[heard(t)]) != 1],
         "effects in the wrong schema": in_wrong_schema(effects, tenant_by_note()),
@@ -85,12 +92,13 @@ def lost_turns(load):
     for turn_id, answer in load.answers.items():
         if not (turn := turns.get(turn_id)):
             yield f"{turn_id} is gone"
-        elif (turn.status, turn.output_text) != ("completed", answer) and not was_taken_over(turn):
+        elif (turn.status, turn.output_text) != ("completed", answer) and not was_stopped(turn):
             yield f"{turn} is {turn.status}: {turn.error} {turn.error_detail[-200:]!r}"
 
 
-def was_taken_over(turn):
-    return turn.status == "cancelled" and turn.error["code"] == "taken_over"
+def was_stopped(turn):
+    """By staff who took over, or by an edit."""
+    return turn.status == "cancelled" and (turn.error["code"] == "taken_over" or is_withdrawn(turn))
 
 
 def wrong_children(load):
@@ -98,11 +106,11 @@ def wrong_children(load):
         spoke = sorted(turn.messages.filter(role="assistant").values_list("agent_name", flat=True))
         if spoke != load.speakers[turn.pk]:
             yield f"{turn} was answered by {spoke}, not {load.speakers[turn.pk]}"
-    for turn in Turn.objects.filter(agent_name="boss"):
+    for turn in Turn.objects.not_withdrawn().filter(agent_name="boss"):
         if turn.children.count() != turn.tool_executions.count():
             yield f"{turn} has {turn.children.count()} children"
     for turn in Turn.objects.exclude(pk__in=load.answers).exclude(status="completed").exclude(input=guarded.REFUSED):
-        if not was_taken_over(turn):
+        if not was_stopped(turn):
             yield f"the child or background {turn} is {turn.status}: {turn.error}"
 
 
@@ -115,8 +123,11 @@ def wrong_answers(waits, load):
 def wrong_outcomes(background):
     """By what the model was told, and not by the engine's own link to the turn that told it."""
     for execution in background:
+        if is_withdrawn(execution.turn):
+            continue
         note = json.dumps(execution.arguments["note"])
-        told = [each for each in execution.turn.conversation.messages.filter(internal=True) if note in each.text]
+        hidden = execution.turn.conversation.messages.filter(internal=True, withdrawn_at_turn=None)
+        told = [each for each in hidden if note in each.text]
         if len(told) != 1 or f'"status":"{execution.status}"' not in told[0].text:
             yield f"{execution} is {execution.status}, and the agent was told {[each.text[-100:] for each in told]}"
 

@@ -10,6 +10,7 @@ from agentkit import groups
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, ToolExecution
 from tests.chaos.desk import Desk
+from tests.chaos.edits import Editor
 from tests.chaos.guarded import REFUSED
 from tests.chaos.tenants import TENANTS
 from tests.project.desk.models import Person, Ticket
@@ -66,6 +67,20 @@ def taken_over(load):
     load.desk.watch(turn.conversation, calls=5)
 
 
+def edited(load):
+    """An earlier turn's outcome, and a later turn, may come before the edit or not."""
+    conversation = load.send(load.call("refund_later"), agent="waiter").conversation
+    in_background = [load.call("refund_later"), load.call("external_later")]
+    steps = in_background, *map(load.call, load.random.sample(EFFECTS, len(EFFECTS))), load.call("refund")
+    load.editor.watch(load.send(*steps, conversation=conversation), calls=7)
+    load.send(load.call("external"), conversation=conversation)
+
+
+def edited_over_a_sub_agent(load):
+    task = load.script(load.call("atomic"), load.call("external"), load.call("refund"))
+    load.editor.watch(load.send(call("worker", task=task), agent="boss"), calls=4)
+
+
 def through_an_outage(load):
     """Its provider is down for the first request and both retries, and repeats the key in its error."""
     load.send(load.call("atomic"), load.call("external"), agent="patient", failures=3)
@@ -104,7 +119,7 @@ MANAGERS = [
 KINDS = [
     *(one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up),
     *(sub_agents, waits_for_an_answer, in_the_background, taken_over, through_an_outage, in_a_group, in_a_group),
-    behind_guardrails,
+    *(behind_guardrails, edited, edited_over_a_sub_agent),
 ]
 
 
@@ -124,6 +139,7 @@ class Workload:
         self.owner = Person.objects.create_user("owner")
         self.staff = Person.objects.create_superuser("staff")
         self.desk = Desk(random)
+        self.editor = Editor(self)
         self.shared_ticket = Ticket.objects.create()
 
     def send_up_to(self, total):
@@ -149,7 +165,10 @@ class Workload:
             tenant = self.random.choice(TENANTS)
             conversation = agentkit.start(agent, owner=self.owner, subject=subject, tenant=tenant)
         self.failures[text := self.script(*steps)] = failures
-        turn = agentkit.send(conversation, text)
+        return self.send_text(conversation, text)
+
+    def send_text(self, conversation, text, **options):
+        turn = agentkit.send(conversation, text, **options)
         self.answers[turn.pk] = answer_to(text)
         return turn
 
@@ -190,6 +209,7 @@ class Workload:
         for execution in asking:
             at_once([partial(self.answer, execution, next(self._answers)) for _ in range(2)])
         self.desk.attend()
+        self.editor.attend()
 
     def answer(self, execution, number):
         with suppress(Conflict):
