@@ -19,7 +19,7 @@ def report(load, provider):
     for _, note, key in effects:
         keys[note].append(key)
     calls = defaultdict(list)
-    for execution in ToolExecution.objects.select_related("turn__conversation"):
+    for execution in ToolExecution.objects.filter(turn__conversation__replay=None).select_related("turn__conversation"):
         calls[execution.effect].append(execution)
     edited = set(load.editor.calls())
 
@@ -36,7 +36,9 @@ def report(load, provider):
     executions = ToolExecution.objects.exclude(tool_name="ask_for_a_person")
     waits = list(executions.exclude(wait=None))
     background = list(executions.filter(background=True))
-    ended = [turn for turn in Turn.objects.all() if turn.has_ended and not turn.is_side_turn]
+    ended = [
+        turn for turn in Turn.objects.filter(conversation__replay=None) if turn.has_ended and not turn.is_side_turn
+    ]
     print(f"{len(waits):6} waits, of which {sum(each.result == TIMED_OUT for each in waits)} timed out")
     print(f"{len(background):6} background calls")
     refused = Turn.objects.filter(input=guarded.REFUSED).count()
@@ -46,6 +48,7 @@ def report(load, provider):
     repeats = load.editor.calls().filter(error__code="repeated_call").count()
     cancelled = Turn.objects.filter(error__code="withdrawn").count()
     print(f"{len(load.editor.made):6} edits, which cancelled {cancelled} turns, and {repeats} calls refused as repeats")
+    print(f"{len(load.replayer.runs):6} turns replayed")
     print(f"{sum(len(keys[heard(turn)]) for turn in ended):6} atomic deliveries, for {len(ended)} turns that ended")
     print(f"{len(effects):6} effects in all: {count_by_schema(effects)}")
     claims = [count == shares.LIMITS[tenant] for tenant, _, count in shares.running_at_each_claim()]
@@ -63,6 +66,7 @@ def report(load, provider):
         "refused or masked text let through": guarded.leaks(provider.prompts),
         "effects repeated after an edit": load.editor.repeated_effects(keys),
         "withdrawn words in a later prompt": load.editor.leaks(provider.prompts),
+        "replays lost, or with an effect": load.replayer.broken_promises(keys),
         "two holders, or an agent that spoke while held": load.desk.broken_promises(),
         "atomic deliveries lost or doubled": [f"{t}: {len(keys[heard(t)])}" for t in ended if len(keys[heard(t)]) != 1],
         "effects in the wrong schema": in_wrong_schema(effects, tenant_by_note()),

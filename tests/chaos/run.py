@@ -40,6 +40,7 @@ class Run:
             self.injected[name := fault.__name__.replace("_", " ")] += 1
             print(f"{len(self.load.answers):6} sent: {name}", flush=True)
         self.wait_for(self.load.editor.is_idle, "the last edit")
+        self.wait_for(self.load.replayer.is_idle, "the last replay to begin")
         self.wait_for(self.load.desk.is_idle, "staff to hand back")
         self.wait_for(lambda: not Turn.objects.unended().exists(), "every turn to end")
         self.wait_for(lambda: not Delivery.objects.unfinished().exists(), "every delivery to end")

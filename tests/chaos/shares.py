@@ -42,7 +42,7 @@ def with_wrong_key(prompts):
 def running_at_each_claim():
     """Yields a tenant, a turn that was claimed, and how many of the tenant's turns were running with it."""
     changes = defaultdict(list)
-    for turn in Turn.objects.select_related("conversation"):
+    for turn in Turn.objects.filter(conversation__replay=None).select_related("conversation"):
         moves = [entry for entry in turn.timeline if "status" in entry]
         for move, following in pairwise(moves):
             if move["reason"] == "claimed":

@@ -9,6 +9,7 @@ import agentkit
 from agentkit import groups
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, ToolExecution
+from tests.chaos import replays
 from tests.chaos.desk import Desk
 from tests.chaos.edits import Editor
 from tests.chaos.guarded import REFUSED
@@ -81,6 +82,10 @@ def edited_over_a_sub_agent(load):
     load.editor.watch(load.send(call("worker", task=task), agent="boss"), calls=4)
 
 
+def replayed(load):
+    load.replayer.to_replay.append(load.send(load.call("external"), load.call("refund")).pk)
+
+
 def through_an_outage(load):
     """Its provider is down for the first request and both retries, and repeats the key in its error."""
     load.send(load.call("atomic"), load.call("external"), agent="patient", failures=3)
@@ -119,7 +124,7 @@ MANAGERS = [
 KINDS = [
     *(one_tool, every_effect, several_calls_in_a_reply, writes_to_a_shared_row, approved_refund, follow_up),
     *(sub_agents, waits_for_an_answer, in_the_background, taken_over, through_an_outage, in_a_group, in_a_group),
-    *(behind_guardrails, edited, edited_over_a_sub_agent),
+    *(behind_guardrails, edited, edited_over_a_sub_agent, replayed),
 ]
 
 
@@ -140,6 +145,7 @@ class Workload:
         self.staff = Person.objects.create_superuser("staff")
         self.desk = Desk(random)
         self.editor = Editor(self)
+        self.replayer = replays.Replayer()
         self.shared_ticket = Ticket.objects.create()
 
     def send_up_to(self, total):
@@ -179,6 +185,8 @@ class Workload:
         text = prompt.texts("user")[-1]
         if text not in self.scripts:  # it tells of a background call
             return Reply(["Noted."], delay=0.01)
+        if prompt.body["model"] == replays.MODEL:
+            return replays.reply(prompt, self.scripts[text])
         if self.failures[text] > 0:
             self.failures[text] -= 1
             return Raw(503, f"Overloaded, for {prompt.headers['authorization']}", {"Retry-After": "0"})
@@ -210,6 +218,7 @@ class Workload:
             at_once([partial(self.answer, execution, next(self._answers)) for _ in range(2)])
         self.desk.attend()
         self.editor.attend()
+        self.replayer.attend()
 
     def answer(self, execution, number):
         with suppress(Conflict):
