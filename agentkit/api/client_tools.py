@@ -12,6 +12,7 @@ from django.utils.translation import gettext
 
 from agentkit.definitions.waits import CLIENT
 from agentkit.engine.verbs.answers import resolve
+from agentkit.engine.verbs.replacing import refuse_if_withdrawn
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, ToolExecution, Turn
 from agentkit.models.tool_execution import ToolExecutionQuerySet
@@ -69,7 +70,10 @@ def _asked_of_client(conversation: Conversation) -> ToolExecutionQuerySet:
 def turn_that_asked(answers: Answers, conversation: Conversation) -> Turn | None:
     """It need not be that of the user's last message: it may be an outcome turn that the client had joined."""
     asked = _asked_of_client(conversation).values_list("pk", "turn", "turn__root_turn") if answers else ()
-    return conversation.turns.filter(pk__in=[root or turn for pk, turn, root in asked if pk in answers]).last()
+    found = conversation.turns.filter(pk__in=[root or turn for pk, turn, root in asked if pk in answers]).last()
+    if found:  # the client would add any other turn's answer to this one's
+        refuse_if_withdrawn(found)
+    return found
 
 
 def _from_text(answer: dict[str, Any], execution: ToolExecution) -> dict[str, Any]:

@@ -1,27 +1,33 @@
 """The text and the files of a user's message, in each form that chat clients give them."""
 
 import binascii
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.core.files.base import ContentFile
 from django.utils.translation import gettext
 
+from agentkit.api import edits
 from agentkit.conf import settings
 from agentkit.exceptions import InvalidInput
+from agentkit.models import Attachment
 
 MOST_PARTS = 1000
 
 Part = dict[str, Any]
+File: TypeAlias = "ContentFile[Any]"
+Files = list[File]
 
 
 @dataclass
-class _InlineFile:
+class _PostedFile:
     form: str  # "url" in the AI SDK, "source" in AG-UI, and "binary" in AG-UI before 1.0
     name: str
-    encoded: str
+    encoded: str  # or its link, if it is `kept`
+    kept: Attachment | None = None
 
-    def is_same_file_as(self, other: "_InlineFile") -> bool:
+    def is_same_file_as(self, other: "_PostedFile") -> bool:
         """Whether these are one AG-UI file, given in both forms so that any server can read it."""
         if "url" in (self.form, other.form) or self.encoded != other.encoded:
             return False
@@ -29,7 +35,8 @@ class _InlineFile:
         return self.form != other.form or bool(self.name) != bool(other.name)
 
 
-def parse(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignore[type-arg]
+def parse(parts: object, may_keep: Sequence[Attachment] = ()) -> tuple[str, Files]:
+    """An edit may keep these files by their links, as a loaded history has them."""
     if isinstance(parts, str):
         return parts, []
     if not (isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
@@ -37,7 +44,7 @@ def parse(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignore[type-
     if len(parts) > MOST_PARTS:
         raise _refusal(gettext("The user's message has more than {limit} parts.").format(limit=MOST_PARTS))
     texts: list[str] = []
-    files: list[_InlineFile] = []
+    files: list[_PostedFile] = []
     for part in parts:
         kind = _text_in(part, "type")
         if kind == "text":
@@ -45,7 +52,7 @@ def parse(parts: object) -> tuple[str, list[ContentFile]]:  # type: ignore[type-
         elif kind in ("audio", "video"):
             raise _refusal(gettext("The user's message has {kind}, which an agent can't take.").format(kind=kind))
         elif kind in ("file", "binary", "image", "document") or "url" in part or "source" in part:
-            _add(files, _parse_file(part))
+            _add(files, _parse_file(part, may_keep))
         elif kind != "step-start" and not kind.startswith("data-"):  # the AI SDK shows these to no model either
             message = gettext("The user's message has a part of type {kind!r}. Only text and files can be sent.")
             raise _refusal(message.format(kind=kind[:100]))
@@ -59,7 +66,7 @@ def _parse_text(part: Part) -> str:
     return text
 
 
-def _parse_file(part: Part) -> _InlineFile:
+def _parse_file(part: Part, may_keep: Sequence[Attachment]) -> _PostedFile:
     name = (_text_in(part, "filename") or _text_in(part.get("metadata"), "filename"))[-255:]
     source = part.get("source")
     form = "binary" if part.get("type") == "binary" else "source" if source else "url"
@@ -71,12 +78,15 @@ def _parse_file(part: Part) -> _InlineFile:
             if is_base64 and not data:
                 raise _refusal(gettext("{name!r} is empty.").format(name=name or "file"))
             break
-    if not data:
-        raise _not_inline(name)
-    return _InlineFile(form, name, data)
+    if data:
+        return _PostedFile(form, name, data)
+    link = _text_in(part, "url") or in_source
+    if kept := next((each for each in may_keep if link.endswith(f"/attachments/{each.pk}/")), None):
+        return _PostedFile(form, name, link, kept)
+    raise _not_inline(name)
 
 
-def _add(files: list[_InlineFile], file: _InlineFile) -> None:
+def _add(files: list[_PostedFile], file: _PostedFile) -> None:
     if original := next(filter(file.is_same_file_as, files), None):
         original.name = original.name or file.name
     elif len(files) < settings.MAX_FILES:  # counted before any is decoded
@@ -86,7 +96,9 @@ def _add(files: list[_InlineFile], file: _InlineFile) -> None:
         raise InvalidInput(message.format(limit=settings.MAX_FILES), field="files")
 
 
-def _decode(file: _InlineFile) -> ContentFile:  # type: ignore[type-arg]
+def _decode(file: _PostedFile) -> File:
+    if file.kept:
+        return edits.copy_of(file.kept)
     unwrapped = file.encoded.replace("\r", "").replace("\n", "")
     try:
         return ContentFile(binascii.a2b_base64(unwrapped, strict_mode=True), name=file.name or "file")

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import F, Q, QuerySet
 
 from agentkit.blocks import text_block
+from agentkit.engine.verbs.replacing import refuse_if_withdrawn
 from agentkit.models import Conversation, Message, Turn
 from agentkit.streaming import redaction
 from agentkit.streaming.encoders.history import Answer, Entry, Said
@@ -84,11 +85,55 @@ def turn_to_rejoin(conversation: Conversation, message_id: str, *, catches_up: b
 
     One that `catches_up` has no other way to join a later turn that began with no message of the user's.
     """
-    asked = shown_in(conversation).filter(role=Message.Role.USER)
-    if message := asked.filter(pk=message_id).select_related("turn").first():
-        if message.turn and (not catches_up or asked.filter(sequence__gt=message.sequence).exists()):
+    if message := stored_message(conversation, message_id):
+        if message.turn and message.turn.is_withdrawn:
+            if not began_its_turn(message):  # so nothing stands in its place
+                refuse_if_withdrawn(message.turn)
+            return todays_version(message.turn)
+        later = shown_in(conversation).filter(role=Message.Role.USER, sequence__gt=message.sequence)
+        if message.turn and (not catches_up or later.exists()):
             return message.turn
-    elif not (message_id.endswith(QUEUED) and conversation.turns.filter(pk=message_id.removesuffix(QUEUED)).exists()):
+    elif (queued := turn_queued_as(conversation, message_id)) is None:
         return None
-    begun = conversation.turns.exclude(context_message_sequence=None)
+    elif queued.is_withdrawn:
+        return todays_version(queued)
+    begun = conversation.turns.not_withdrawn().exclude(context_message_sequence=None)
     return begun.active().first() or begun.latest("sequence")
+
+
+def stored_message(conversation: Conversation, message_id: str) -> Message | None:
+    """A user's message that a page has given, even if an edit has withdrawn it since."""
+    asked = conversation.messages.filter(role=Message.Role.USER, internal=False).exclude(kind=Message.Kind.SUMMARY)
+    return asked.filter(pk=message_id).select_related("turn").first()
+
+
+def began_its_turn(message: Message) -> bool:
+    return message.turn is not None and message.turn.context_message_sequence == message.sequence
+
+
+def turn_queued_as(conversation: Conversation, message_id: str) -> Turn | None:
+    if not message_id.endswith(QUEUED):
+        return None
+    return conversation.turns.filter(pk=message_id.removesuffix(QUEUED)).first()
+
+
+def has_versions(turn: Turn) -> bool:
+    return turn.is_withdrawn or turn.engine_options.replaces is not None
+
+
+def todays_version(turn: Turn) -> Turn:
+    return versions_of(turn)[-1] if turn.is_withdrawn else turn
+
+
+def versions_of(turn: Turn) -> list[Turn]:
+    """The turns that have replaced one another in this one's place, from the first to today's.
+
+    It is refused if the place itself is gone, because an earlier turn was replaced.
+    """
+    if not has_versions(turn):
+        return [turn]
+    first = turn.engine_options.withdrew_from or turn.sequence
+    in_place = Q(sequence=first) | Q(sequence__gt=first, options__withdrew_from=first)
+    versions = list(turn.conversation.turns.filter(in_place))
+    refuse_if_withdrawn(versions[-1])
+    return versions

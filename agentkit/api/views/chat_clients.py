@@ -13,14 +13,14 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from agentkit.api import client_tools, fields, histories, links, live, parts, throttles, transcripts
+from agentkit.api import client_edits, client_tools, fields, histories, links, live, parts, throttles, transcripts
 from agentkit.api.base import Operation, View
+from agentkit.api.edits import are_allowed_in
 from agentkit.api.outline import MOST_MESSAGES
 from agentkit.api.requests import Input
 from agentkit.engine.verbs import edits
 from agentkit.engine.verbs.answers import resolve
 from agentkit.engine.verbs.approvals import approve, deny
-from agentkit.engine.verbs.sending import send
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import Conversation, ToolExecution, Turn
 from agentkit.streaming.encoders import ai_sdk
@@ -51,6 +51,19 @@ class AGUIRun(Input):
 class AISDKChat(Input):
     id = fields.Text(max_length=64, help_text="A conversation's id.")
     messages = fields.List(fields.Object(), most=MOST_MESSAGES)
+    trigger = fields.Text(
+        required=False,
+        allow_null=True,
+        allow_blank=True,
+        help_text="If the agent allows edits, `regenerate-message` answers the last message again.",
+    )
+    messageId = fields.Text(
+        required=False,
+        allow_null=True,
+        allow_blank=True,
+        help_text="If the agent allows edits, the last message's id here makes the request an edit of it.",
+    )
+    rejoin = serializers.BooleanField(required=False, help_text="The request replaces nothing, whatever its `trigger`.")
 
 
 class ChatClientView(View):
@@ -73,16 +86,20 @@ class ChatClientView(View):
             return None
         return transcripts.turn_to_rejoin(conversation, clean(asked["id"][:200]), catches_up=self.catches_up)
 
-    def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]]) -> Turn:
+    def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]], run_id: str | None = None) -> Turn:
         """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""
         if (asked := _newest_from_user(messages)) is None:
             return conversation.turns.latest("sequence")
-        if not (isinstance(asked.get("id"), str) and 0 < len(asked["id"]) <= 200):
-            raise InvalidInput(gettext("The user's message needs an id, of at most 200 characters."), field="messages")
-        message_id = clean(asked["id"])
+        message_id = client_edits.id_of(asked)
+        if not are_allowed_in(conversation):
+            run_id = None
+        elif (sent := client_edits.turn_sent_as(conversation, message_id)) and transcripts.has_versions(sent):
+            return transcripts.todays_version(sent)  # `send` would take the edited message for a misused key
         throttles.count_turn(self.request.user)
-        text, files = parts.parse(asked.get("parts", asked.get("content")))
-        return send(conversation, text, files=files, idempotency_key=f"message:{message_id}")
+        text, files = parts.parse(client_edits.content_of(asked))
+        key = client_edits.key_for(message_id)
+        turn = client_edits.send_in_run(run_id, conversation, text, files=files, idempotency_key=key)
+        return transcripts.todays_version(turn)
 
 
 class AGUI(ChatClientView):
@@ -91,9 +108,29 @@ class AGUI(ChatClientView):
 
     @Operation("run_ag_ui", "text/event-stream", takes=AGUIRun, errors=(404, 409, 422))
     def post(self, request: Any) -> HttpResponseBase:
-        """An AG-UI run."""
+        """An AG-UI run.
+
+        Its `forwardedProps` may be anything, and three keys are read. `partialHistory: true` says that earlier messages
+        are left out. If the agent allows edits, `replaces` is the id of a user's message to edit or answer again, and
+        `rejoin: true` says that the run replaces nothing.
+        """
         data = self.valid(AGUIRun, request.data)
         conversation = self.conversation(data["threadId"])
+        properties = _forwarded_properties(request.data)
+        posted = client_edits.parse_ag_ui(data, properties) if are_allowed_in(conversation) else None
+        # A client must answer its interrupts even to edit. They are withdrawn with their turn, and decide nothing.
+        turn = client_edits.apply(posted, conversation, request.user) or self.go_on(conversation, data)
+        run = {"threadId": data["threadId"], "runId": data["runId"]}
+        # A snapshot of part of a history would make the client drop the rest.
+        earlier = None if properties.get("partialHistory") is True else request.data.earlier
+        link_to = links.to_files(request, levels_up=1)
+        is_before_1 = _is_before_ag_ui_1(request.data)
+        encoder = AGUIEncoder(turn.pk, run, earlier, data["messages"], link_to, is_before_1=is_before_1)
+        return live.event_stream(request, turn.pk, encoder)
+
+    def go_on(self, conversation: Conversation, data: dict[str, Any]) -> Turn:
+        """For a run that replaces nothing: act on its answers, and find or send its turn."""
+        user = self.request.user
         # All are read before any is acted on, so that a refused request has decided nothing.
         verbs = [
             _verb_for(self.access.execution(each["interruptId"].removesuffix(QUESTION)), each)
@@ -103,16 +140,9 @@ class AGUI(ChatClientView):
         stored = self.stored_turn(conversation, data["messages"])
         for verb in verbs:
             with suppress(Conflict):  # already decided, as when a run is posted again
-                verb(by=request.user)
-        client_tools.apply(client_tools.parse_ag_ui(data["messages"]), conversation, request.user, are_text=True)
-        turn = stored or self.turn_for(conversation, data["messages"])
-        run = {"threadId": data["threadId"], "runId": data["runId"]}
-        # A snapshot of part of a history would make the client drop the rest.
-        earlier = None if _is_partial(request.data) else request.data.earlier
-        link_to = links.to_files(request, levels_up=1)
-        is_before_1 = _is_before_ag_ui_1(request.data)
-        encoder = AGUIEncoder(turn.pk, run, earlier, data["messages"], link_to, is_before_1=is_before_1)
-        return live.event_stream(request, turn.pk, encoder)
+                verb(by=user)
+        client_tools.apply(client_tools.parse_ag_ui(data["messages"]), conversation, user, are_text=True)
+        return stored or self.turn_for(conversation, data["messages"], data["runId"])
 
 
 class AISDK(ChatClientView):
@@ -124,8 +154,10 @@ class AISDK(ChatClientView):
         conversation = self.conversation(data["id"])
         answers = client_tools.parse_ai_sdk(data["messages"])
         client_tools.apply(answers, conversation, request.user)
+        posted = client_edits.parse_ai_sdk(data) if are_allowed_in(conversation) else None
         turn = (
-            client_tools.turn_that_asked(answers, conversation)
+            client_edits.apply(posted, conversation, request.user)
+            or client_tools.turn_that_asked(answers, conversation)
             or self.stored_turn(conversation, data["messages"])
             or self.turn_for(conversation, data["messages"])
         )
@@ -171,9 +203,9 @@ def _edits_in(payload: dict[str, Any], execution: ToolExecution) -> Any:
     return next(iter(given.values()), None)
 
 
-def _is_partial(body: dict[str, Any]) -> bool:
+def _forwarded_properties(body: dict[str, Any]) -> dict[str, Any]:
     properties = body.get("forwardedProps")
-    return isinstance(properties, dict) and properties.get("partialHistory") is True
+    return properties if isinstance(properties, dict) else {}
 
 
 def _is_before_ag_ui_1(body: dict[str, Any]) -> bool:

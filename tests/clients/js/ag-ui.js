@@ -15,6 +15,14 @@ export function connect({ HttpAgent }, { site, conversation, headers }, report, 
   };
   agent.subscribe(subscriber);
 
+  const fromUser = (position) => agent.messages.filter(({ role }) => role === "user").at(position);
+
+  function runAgainFrom(message, changes, forwardedProps = {}) {
+    agent.setMessages([...agent.messages.slice(0, agent.messages.indexOf(message)), { ...message, ...changes }]);
+    const resume = agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "cancelled" }));
+    return agent.runAgent({ resume, forwardedProps });
+  }
+
   return {
     state: () => ({ messages: agent.messages, interrupts: agent.pendingInterrupts, ...seen }),
     // As a page that is opened afresh.
@@ -29,6 +37,10 @@ export function connect({ HttpAgent }, { site, conversation, headers }, report, 
     },
     async sendAndRunTools(content, outputs) {
       await this.send(content);
+      await this.runTools(outputs);
+    },
+    async editAndRunTools(position, text, outputs) {
+      await this.edit(position, text);
       await this.runTools(outputs);
     },
     async rejoinAndRunTools(outputs) {
@@ -54,12 +66,24 @@ export function connect({ HttpAgent }, { site, conversation, headers }, report, 
     postOnlyTheNewest() {
       agent.use((input, next) => {
         const messages = input.messages.slice(input.messages.findLastIndex(({ role }) => role === "user"));
-        return next.run({ ...input, messages, forwardedProps: { partialHistory: true } });
+        return next.run({ ...input, messages, forwardedProps: { ...input.forwardedProps, partialHistory: true } });
       });
     },
     disconnect: () => agent.abortRun(),
     rejoin: () => agent.runAgent(),
     replay: () => agent.runAgent(),
+    onlyRejoin: () => agent.runAgent({ forwardedProps: { rejoin: true } }),
+    // These three take the position of a message among the user's.
+    regenerate: (position) => runAgainFrom(fromUser(position), {}),
+    edit(position, text) {
+      const message = fromUser(position);
+      const files = Array.isArray(message.content) ? message.content.filter(({ type }) => type !== "text") : [];
+      return runAgainFrom(message, { content: files.length ? [{ type: "text", text }, ...files] : text });
+    },
+    editUnderNewId(position, content) {
+      const message = fromUser(position);
+      return runAgainFrom(message, { id: crypto.randomUUID(), content }, { replaces: message.id });
+    },
     answer(approved) {
       return this.reply({ approved });
     },

@@ -52,6 +52,8 @@ export function connect(sdk, { site, conversation, headers }, report, complain) 
     while (isBusy() || hasOutputs());
   }
 
+  const fromUser = (position) => chat.messages.filter(({ role }) => role === "user").at(position);
+
   return {
     state: () => ({ messages: chat.messages, output, ran, statuses }),
     // As a page that is opened afresh.
@@ -63,6 +65,9 @@ export function connect(sdk, { site, conversation, headers }, report, complain) 
     },
     send: (content) => chat.sendMessage(typeof content === "string" ? { text: content } : { parts: content }),
     sendAndRunTools: (text, given) => runningTools(given, () => chat.sendMessage({ text })),
+    editAndRunTools(position, text, given) {
+      return runningTools(given, () => this.edit(position, text));
+    },
     rejoinAndRunTools: (given) => runningTools(given, () => chat.resumeStream()),
     // Without rejoining: the history says which calls are the client's to run.
     runTools: (given) =>
@@ -75,12 +80,21 @@ export function connect(sdk, { site, conversation, headers }, report, complain) 
         }
       }),
     postOnlyTheNewest() {
-      const prepareSendMessagesRequest = ({ id, messages }) => ({ body: { id, messages: messages.slice(-1) } });
+      const prepareSendMessagesRequest = ({ id, messages, trigger, messageId, body }) => ({
+        body: { ...body, id, messages: messages.slice(-1), trigger, messageId },
+      });
       chat.transport = new DefaultChatTransport({ ...options, prepareSendMessagesRequest });
     },
     cutNetwork: () => cutNetwork(),
     disconnect: () => chat.stop(),
     rejoin: () => chat.resumeStream(),
     replay: () => chat.regenerate(),
+    onlyRejoin: () => chat.regenerate({ body: { rejoin: true } }),
+    // These two take the position of a message among the user's.
+    regenerate: (position) => chat.regenerate({ messageId: fromUser(position).id }),
+    edit(position, text) {
+      const { id, parts } = fromUser(position);
+      return chat.sendMessage({ text, files: parts.filter(({ type }) => type === "file"), messageId: id });
+    },
   };
 }
