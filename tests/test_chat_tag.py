@@ -14,6 +14,7 @@ from django.urls import include, path, re_path, resolve, set_script_prefix
 from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext_lazy
 
+from agentkit.engine.verbs.rating import LONGEST_COMMENT
 from agentkit.exceptions import ConfigurationError, UnknownAgent
 from tests.conftest import person
 from tests.project.desk.models import Ticket
@@ -106,12 +107,23 @@ def test_an_unknown_agent_is_refused_with_a_suggestion(render):
         ('"bot" subject=misspelt', "must be a saved model instance"),
         ('"bot" subject=ticket', "needs `subjects`"),
         ('"bot" tool_labels="refund"', "must be a dictionary"),
+        ('"bot" ratings="False"', "must be True or False"),
     ],
 )
 def test_what_could_never_work_is_refused_with_the_reason(render, agent, arguments, message):
     agent(name="closed", access=None)
     with pytest.raises(ConfigurationError, match=message):
         render(arguments, ticket=Ticket.objects.create())
+
+
+def test_edits_are_the_agents_to_allow_and_ratings_the_pages_to_hide(render, agent):
+    agent(name="editable", allow_edits=True)
+    assert config_in(render())["features"] == {"allowsEdits": False, "showsRatings": True}
+    assert config_in(render('"editable" ratings=False'))["features"] == {"allowsEdits": True, "showsRatings": False}
+
+
+def test_a_comment_may_be_as_long_as_the_server_takes():
+    assert f"LONGEST_COMMENT = {LONGEST_COMMENT};" in (SCRIPTS / "answer-actions.js").read_text()
 
 
 def test_without_a_request_it_says_how_to_give_one():

@@ -29,6 +29,7 @@ def agentkit_chat(
     greeting: str = "",
     subject: Model | None = None,
     tool_labels: Mapping[str, str] | None = None,
+    ratings: bool = True,
     api: str = "",
     nonce: str | None = None,
 ) -> dict[str, Any]:
@@ -50,6 +51,8 @@ def agentkit_chat(
         raise ConfigurationError(f"The chat has a subject, so the agent {definition.name!r} needs `subjects`.")
     if tool_labels and not isinstance(tool_labels, Mapping):
         raise ConfigurationError(f"tool_labels must be a dictionary from tools' names to text, not {tool_labels!r}.")
+    if not isinstance(ratings, bool):
+        raise ConfigurationError(f"ratings must be True or False, without quotes, not {ratings!r}.")
 
     config = {
         "agent": definition.name,
@@ -57,6 +60,7 @@ def agentkit_chat(
         "api": api.removesuffix("/") + "/" if api else chat_routes.prefix_for(request),
         "csrf": _csrf(request),
         "loginUrl": resolve_url(django_settings.LOGIN_URL),
+        "features": {"allowsEdits": definition.allow_edits, "showsRatings": ratings},
         "limits": {
             "files": settings.MAX_FILES,
             "fileBytes": settings.MAX_FILE_BYTES,

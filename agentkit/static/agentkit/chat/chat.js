@@ -3,6 +3,7 @@ import { Announcer } from "./announcer.js";
 import { Api } from "./api.js";
 import { ChatList } from "./chat-list.js";
 import { Composer, hasTouchKeyboard } from "./composer.js";
+import { Editing } from "./editing.js";
 import { Log } from "./log.js";
 import { Navigation } from "./navigation.js";
 import { needsRemedy, Notice } from "./notice.js";
@@ -16,11 +17,13 @@ export class Chat {
   #root;
   #part;
   #words;
+  #features;
   #navigation;
   #log;
   #announcer;
   #openCalls;
   #composer;
+  #editing;
   #chatList;
   #notice;
   /** What went wrong with the last thing that the user did. */
@@ -34,28 +37,7 @@ export class Chat {
     const words = new Words(config);
     const storage = new TabStorage(config.scope);
     const complain = (problem) => this.#complain(problem);
-    const view = {
-      words,
-      fileUrl: (id) => api.url(`attachments/${id}/`),
-      resend: (key) => this.#conversation.outbox.send(key),
-      edit: (key) => this.#composer.restore(this.#conversation.outbox.takeBack(key)),
-      retry: (turnId) => this.#attempt(this.#conversation.retry(turnId)),
-    };
-    this.#root = root;
-    this.#part = part;
-    this.#words = words;
-    this.#navigation = new Navigation({
-      scope: config.scope,
-      api,
-      storage,
-      onChange: () => this.#drawSoon(),
-      onMove: () => this.#moved(),
-      isWriting: () => !this.#composer.isEmpty,
-    });
-    this.#log = new Log(part, view);
-    this.#announcer = new Announcer(part("announcements"), view);
-    this.#notice = new Notice(part("notice"), { words, loginUrl: config.loginUrl });
-    this.#openCalls = new OpenCalls(part("open-calls"), { words, decide: (...decision) => this.#decide(...decision) });
+    const focusOn = (name) => this.#focusOn(name);
     this.#composer = new Composer(part, {
       words,
       storage,
@@ -63,6 +45,40 @@ export class Chat {
       limits: config.limits,
       send: (text, files) => this.#send(text, files),
     });
+    this.#editing = new Editing({
+      complain,
+      focusOn,
+      composer: this.#composer,
+      limits: config.limits,
+      conversation: () => this.#conversation,
+      onSend: () => this.#sent(),
+    });
+    const view = {
+      words,
+      focusOn,
+      editing: this.#editing,
+      ratings: () => this.#conversation.ratings,
+      attempt: (action) => this.#attempt(action),
+      fileUrl: (id) => api.url(`attachments/${id}/`),
+      resend: (key) => this.#conversation.outbox.send(key),
+      retry: (turnId) => this.#attempt(this.#conversation.retry(turnId)),
+    };
+    this.#root = root;
+    this.#part = part;
+    this.#words = words;
+    this.#features = config.features;
+    this.#navigation = new Navigation({
+      scope: config.scope,
+      api,
+      storage,
+      onChange: () => this.#drawSoon(),
+      onMove: () => this.#moved(),
+      isWriting: () => !this.#composer.isEmpty || Boolean(root.querySelector(".text-form")),
+    });
+    this.#log = new Log(part, view);
+    this.#announcer = new Announcer(part("announcements"), view);
+    this.#notice = new Notice(part("notice"), { words, loginUrl: config.loginUrl });
+    this.#openCalls = new OpenCalls(part("open-calls"), { words, decide: (...decision) => this.#decide(...decision) });
     this.#chatList = new ChatList(part, {
       api,
       words,
@@ -94,10 +110,14 @@ export class Chat {
       this.#isSendWaiting = !this.#navigation.problem;
       return false;
     }
-    this.#complain(null);
     this.#conversation.send(text, files);
-    this.#log.goToEnd();
+    this.#sent();
     return true;
+  }
+
+  #sent() {
+    this.#complain(null);
+    this.#log.goToEnd();
   }
 
   async #decide(callId, action, body) {
@@ -147,12 +167,14 @@ export class Chat {
   }
 
   #draw() {
+    this.#editing.closeIfTooLate();
     if (this.#conversation?.transcript.isGone) this.#leaveLostConversation();
     // After a failure the wait may be long, and by then the user may be writing more.
     if (this.#navigation.problem) this.#isSendWaiting = false;
     const conversation = this.#conversation;
     const state = conversation?.transcript.state;
-    const rows = conversation ? rowsOf(conversation) : [];
+    const allRows = conversation ? rowsOf(conversation, this.#features) : [];
+    const rows = allRows.filter((row) => !row.isReplaced);
     const problem = this.#problem();
     const focused = this.#root.activeElement;
 
@@ -166,11 +188,21 @@ export class Chat {
       isEmpty: Boolean(conversation?.isLoaded) && !rows.length,
       hasEarlierTurns: Boolean(state) && conversation.transcript.hasEarlierTurns,
     });
-    if (conversation?.isLoaded) this.#announcer.update(rows, state?.calls ?? []);
+    if (conversation?.isLoaded) this.#announcer.update(allRows, state?.calls ?? []);
+    else this.#announcer.reset();
 
     // A button that has done its job is gone, and a keyboard would have to start again from the top of the page.
     if (focused === this.#part("earlier") && focused.hidden) this.#part("log").focus();
-    else if (focused && (!focused.isConnected || focused.hidden)) this.#focusForNextStep();
+    else if (focused && (!focused.isConnected || focused.hidden)) {
+      if (!this.#log.focus(focused.dataset.focus, { preventScroll: true })) this.#focusForNextStep();
+    }
+  }
+
+  /** Draws at once, since a phone opens its keyboard only for a focus that is given during the user's tap. */
+  #focusOn(name) {
+    this.#root.activeElement?.blur();
+    this.#draw();
+    if (!this.#log.focus(name)) this.#focusForNextStep();
   }
 
   #leaveLostConversation() {

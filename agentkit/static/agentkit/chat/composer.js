@@ -7,6 +7,16 @@ const COMPOSING = 229; // Safari's key code for the Enter that ends an input met
 
 export const hasTouchKeyboard = () => matchMedia("(pointer: coarse)").matches;
 
+export const isComposing = (event) => event.isComposing || event.keyCode === COMPOSING;
+
+export function isSendKey(event) {
+  // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
+  const isNewLine = event.shiftKey || (hasTouchKeyboard() && !event.ctrlKey && !event.metaKey);
+  return event.key === "Enter" && !isComposing(event) && !isNewLine;
+}
+
+export const tidied = (text) => text.replace(/^\s*\n/, "").trimEnd();
+
 export class Composer {
   #text;
   #files = [];
@@ -40,7 +50,7 @@ export class Composer {
 
   submit() {
     const { limits, send, complain } = this.#options;
-    const text = this.#text.value.replace(/^\s*\n/, "").trimEnd();
+    const text = tidied(this.#text.value);
     if (this.isEmpty) return;
     if ([...text].length > limits.characters) return complain(new Problem("long_message"));
     if (
@@ -70,10 +80,7 @@ export class Composer {
   }
 
   #pressed(event) {
-    const isComposing = event.isComposing || event.keyCode === COMPOSING;
-    // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
-    const isNewLine = event.shiftKey || (hasTouchKeyboard() && !event.ctrlKey && !event.metaKey);
-    if (event.key !== "Enter" || isComposing || isNewLine) return;
+    if (!isSendKey(event)) return;
     event.preventDefault();
     this.submit();
   }

@@ -1,9 +1,10 @@
 // One conversation, and all that the user can do in it. A new one has no id until its first message is sent.
 import { Follower, TURNS_A_PAGE } from "./following.js";
 import { newKey } from "./keys.js";
-import { Outbox } from "./outbox.js";
+import { hasText, Outbox } from "./outbox.js";
 import { backoff, pause } from "./pauses.js";
 import { Problem } from "./problems.js";
+import { Ratings } from "./ratings.js";
 import { isRequestForPerson } from "./steps.js";
 import { Transcript } from "./transcript.js";
 
@@ -22,6 +23,7 @@ export class Conversation {
   #follower;
   #shown = null;
   #opening;
+  #editDraft;
   #lookingUp = Promise.resolve();
 
   constructor(id, { api, storage, onChange, onStart }) {
@@ -33,6 +35,8 @@ export class Conversation {
     this.#follower = new Follower(api, this.transcript, (event) => this.#heard(event));
     const saved = storage.get(this.#storageName);
     this.#opening = saved?.opening;
+    this.#editDraft = storage.get(`edit-${id}`);
+    this.ratings = new Ratings(this.transcript, { post: (path, body) => api.post(path, body), onChange });
     this.outbox = new Outbox({
       saved: saved?.messages,
       deliver: (message) => this.#deliver(message),
@@ -53,6 +57,16 @@ export class Conversation {
     return this.isStopping || Boolean(state?.is_busy) || (this.outbox.isSending && !isWithPeople);
   }
 
+  /** The edit that is being typed, if any: { turn, text, isChanged }. */
+  get editDraft() {
+    return this.#editDraft;
+  }
+
+  set editDraft(draft) {
+    this.#editDraft = draft;
+    this.#storage.set(`edit-${this.id}`, draft);
+  }
+
   /** Follows the conversation until `leave`. Its outbox goes on sending either way. */
   enter() {
     this.leave();
@@ -66,9 +80,14 @@ export class Conversation {
   }
 
   send(text, files) {
-    const same = this.transcript.inputs.filter((input) => input.text === text).map((input) => input.turn);
-    const onTheirWay = this.outbox.messages.map((message) => message.turn).filter(Boolean);
-    this.outbox.add(text, files, this.isLoaded ? [...same, ...onTheirWay] : null);
+    this.outbox.add(text, files, this.#turnsKnownToSay(text));
+  }
+
+  /** Sends the text in place of one of the transcript's messages, with that message's files. */
+  replace({ turn, files }, text) {
+    const { turns, latestTurnSequence } = this.transcript;
+    const edit = { turn, files, first: turns.get(turn).sequence, last: latestTurnSequence };
+    this.outbox.add(text, [], [turn, ...this.#turnsKnownToSay(text)], edit);
   }
 
   async stop() {
@@ -112,8 +131,14 @@ export class Conversation {
     return storageNameOf(this.id);
   }
 
+  #turnsKnownToSay(text) {
+    if (!this.isLoaded) return null;
+    const same = this.transcript.inputs.filter((input) => hasText(input, text)).map((input) => input.turn);
+    return [...same, ...this.outbox.messages.map((message) => message.turn).filter(Boolean)];
+  }
+
   #heard(event) {
-    if (this.outbox.messages.length && this.outbox.settle(this.transcript.inputs)) this.#save();
+    if (this.outbox.messages.length && this.outbox.settle(this.transcript)) this.#save();
     if (this.transcript.state && ["state", "tool_result"].includes(event?.type)) this.#lookUpCallsSoon();
     this.#onChange();
   }
@@ -138,7 +163,7 @@ export class Conversation {
   }
 
   #outboxChanged() {
-    this.outbox.settle(this.transcript.inputs);
+    this.outbox.settle(this.transcript);
     this.#save();
     this.#onChange();
   }
@@ -148,9 +173,9 @@ export class Conversation {
     this.#storage.set(this.#storageName, messages.length && { messages, opening: this.#opening });
   }
 
-  async #deliver({ key, text, files }) {
+  async #deliver({ key, text, files, edit }) {
     if (!this.id) await this.#start(text || files[0].name);
-    let body = { input: text };
+    let body = edit ? { input: text, replaces: edit.turn, keep_files: true } : { input: text };
     if (files.length) {
       body = new FormData();
       body.append("input", text);

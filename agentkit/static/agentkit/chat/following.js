@@ -55,6 +55,10 @@ export class Follower {
         const from = this.#lastEventId ? { last_event_id: this.#lastEventId } : { last: TURNS_A_PAGE };
         for await (const event of this.#api.events(conversationId, { ...from, follow }, request)) {
           if (signal.aborted) return;
+          if (this.#transcript.isOutdatedBy(event)) {
+            hasCaughtUp = true;
+            return this.#startAgain();
+          }
           this.#lastEventId = event.id;
           this.#transcript.apply(event);
           if (event.type === "state") {
@@ -70,6 +74,14 @@ export class Follower {
       if (request.signal.reason === "gave way") return { hasCaughtUp, problem: null };
       return { hasCaughtUp, problem: error instanceof Problem ? error : noConnection() };
     }
+  }
+
+  /** No earlier page would join up with what is left, since messages of no turn may lie between the two. */
+  #startAgain() {
+    this.#lastEventId = null;
+    this.#transcript.clear();
+    this.#onChange();
+    this.hurry();
   }
 
   #pollInterval() {

@@ -41,6 +41,17 @@ export class Log {
     else if (isPrepended) scroller.scrollTop = scroller.scrollHeight - fromEnd;
   }
 
+  /** Focuses the control with this `data-focus`, if it is there. A row that changes is drawn anew, and loses focus. */
+  focus(name, options) {
+    const control = this.#scroller.querySelector(`[data-focus="${name}"]`);
+    control?.focus(options);
+    if (control?.form) {
+      control.form.scrollIntoView({ block: "nearest" });
+      this.#scrolled();
+    }
+    return Boolean(control?.matches(":focus"));
+  }
+
   goToEnd() {
     this.#isFollowing = true;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;

@@ -33,27 +33,34 @@ export class Outbox {
   toSave() {
     return this.messages
       .filter(({ status }) => status !== "accepted")
-      .map(({ key, text, status, files, knownTurns, hasLostFiles }) => {
+      .map(({ key, text, status, files, knownTurns, edit, hasLostFiles }) => {
         const lost = hasLostFiles || files.length > 0;
         return {
           key,
           text,
           knownTurns,
+          edit,
           hasLostFiles: lost,
           status: lost && status === "sending" ? "unconfirmed" : status,
         };
       });
   }
 
-  /** `knownTurns` are those that already have this text, and so are not this message. Null if that isn't known. */
-  add(text, files, knownTurns) {
-    const isSame = (other) => other?.text === text && !other.hasLostFiles && namesOf(other.files) === namesOf(files);
+  /** `knownTurns` are those that already have this text, and so are not this message. Null if that isn't known.
+   *  An `edit` has the `turn` that it replaces, that turn's `files`, and the `first` and `last` sequences that go. */
+  add(text, files, knownTurns, edit) {
+    const isSame = (other) =>
+      other?.text === text &&
+      other.edit?.turn === edit?.turn &&
+      !other.hasLostFiles &&
+      namesOf(other.files) === namesOf(files);
     // Whoever writes the same again, while the first is in doubt, means it once.
     let message = this.messages.find((other) => other.status !== "accepted" && isSame(other));
     if (!message) {
       message = isSame(this.#takenBack) ? this.#takenBack : { key: newKey(), text, files, knownTurns };
       this.messages.push(message);
     }
+    message.edit = edit;
     this.#takenBack = null;
     this.send(message.key);
   }
@@ -74,12 +81,15 @@ export class Outbox {
     return this.#takenBack;
   }
 
-  /** Forgets the messages that are among the transcript's inputs. Returns whether there were any. */
-  settle(inputs) {
+  /** Forgets the messages that the transcript has reached. Returns whether there were any. */
+  settle({ inputs, latestTurnSequence }) {
+    // One that an edit withdrew before this page heard of it is never among the inputs.
+    const isReached = ({ turn, sequence }) =>
+      sequence < latestTurnSequence || inputs.some((each) => each.turn === turn);
     const isSettled = (message) =>
       message.status === "unconfirmed"
         ? seemsToHaveArrived(message, inputs)
-        : message.status === "accepted" && inputs.some(({ turn }) => turn === message.turn);
+        : message.status === "accepted" && isReached(message);
     const count = this.messages.length;
     this.messages = this.messages.filter((message) => !isSettled(message));
     return this.messages.length < count;
@@ -102,7 +112,9 @@ export class Outbox {
   async #attempt(message, signal) {
     for (let attempt = 1; attempt <= ATTEMPTS && !signal.aborted; attempt++) {
       try {
-        message.turn = (await this.#deliver(message)).id;
+        const { id, sequence } = await this.#deliver(message);
+        message.turn = id;
+        message.sequence = sequence;
         message.status = "accepted";
         message.problem = null;
         return;
@@ -122,9 +134,12 @@ export class Outbox {
 /** The stream can bring a message before the reply to its request does, or in place of a reply that was lost. */
 export function seemsToHaveArrived(message, inputs) {
   if (message.status === "refused" || !message.knownTurns) return false;
-  // A form with files sends its line breaks as CRLF.
-  const hasItsText = ({ text }) => text.replaceAll("\r\n", "\n") === message.text;
-  return inputs.some((input) => hasItsText(input) && !message.knownTurns.includes(input.turn));
+  return inputs.some((input) => hasText(input, message.text) && !message.knownTurns.includes(input.turn));
+}
+
+/** A form with files sends its line breaks as CRLF. */
+export function hasText(input, text) {
+  return input.text.replaceAll("\r\n", "\n") === text;
 }
 
 function namesOf(files) {

@@ -38,7 +38,7 @@ function kindOf({ status, type }, body) {
     case 404:
       return body.code === "not_found" ? "gone" : "unreachable"; // a proxy's, as during a deploy
     case 409:
-      return "too_late";
+      return ["withdrawn", "taken_over"].includes(body.code) ? body.code : "too_late";
     case 413:
       return "too_large";
     case 429:

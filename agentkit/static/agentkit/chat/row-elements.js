@@ -1,12 +1,15 @@
-// Draws one row of the log. `view` has the `words`, `fileUrl(id)`, and the actions `resend`, `edit` and `retry`.
+// Draws one row of the log. `view`, which chat.js makes, has the `words` and all that a row's buttons do.
+import { answerActions, commentForm } from "./answer-actions.js";
 import { OUTWARD, button, element } from "./dom.js";
+import { iconButton } from "./icons.js";
 import { markdown } from "./markdown.js";
+import { textForm } from "./text-form.js";
 
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const ADDRESS = /(https?:\/\/[^\s<>"]*[^\s<>"'.,;:!?)])/; // without the marks of the sentence around it
 
 export function drawRow(row, view) {
-  return { message, step, output, hands, ending, working }[row.kind](row, view);
+  return { message, editor, answerActions, commentForm, step, output, hands, ending, working }[row.kind](row, view);
 }
 
 export function speakerOf({ from, author }, words) {
@@ -29,7 +32,30 @@ function message(row, view) {
     files.length > 0 && element("div", { class: "files" }, ...files.map((file) => fileLink(file, view))),
     text && element("div", { class: "bubble", dir: "auto" }, bodyOf(row)),
     delivery && deliveryNote(row, view),
+    row.turnToEdit && editButton(row.turnToEdit, view),
   );
+}
+
+function editButton(turn, { words, editing }) {
+  const open = () => editing.open(turn);
+  return iconButton("edit", words.say("actions.edit_message"), open, { "data-focus": `edit-${turn}` });
+}
+
+function editor({ turn, files }, view) {
+  const { words, editing } = view;
+  return textForm({
+    kind: "editor",
+    name: `editor-${turn}`,
+    label: words.say("labels.editor"),
+    text: editing.text,
+    extra: files.length > 0 && element("div", { class: "files" }, ...files.map((file) => fileLink(file, view))),
+    hint: words.say("labels.edit_hint"),
+    submitLabel: words.say("actions.send_edit"),
+    words,
+    input: (text) => (editing.text = text),
+    cancel: () => editing.cancel(turn),
+    submit: (text) => editing.submit(turn, text),
+  });
 }
 
 /** A screen reader is always told who speaks. The eye can tell by the side and the colour. */
@@ -50,13 +76,13 @@ function fileLink({ id, name, media_type: type }, { fileUrl }) {
   return element("a", link, element("img", { loading: "lazy", src: link.href, alt: name }));
 }
 
-function deliveryNote(row, { words, resend, edit }) {
+function deliveryNote(row, { words, resend, editing }) {
   return element(
     "div",
     { class: "delivery" },
     element("span", {}, words.say(`delivery.${row.delivery}`), row.problem && ` ${words.problem(row.problem)}`),
     row.canResend && button(words.say("actions.retry"), () => resend(row.key), { class: "plain" }),
-    row.canEdit && button(words.say("actions.edit"), () => edit(row.key), { class: "plain" }),
+    row.canEdit && button(words.say("actions.edit"), () => editing.takeBack(row.key), { class: "plain" }),
   );
 }
 

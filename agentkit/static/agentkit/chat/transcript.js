@@ -5,10 +5,13 @@ export class Transcript {
   entries = [];
   /** The tool calls among the entries, by id. */
   calls = new Map();
+  /** The turns that have begun, by id: { sequence, isInternal, rating, hasEnded }. Withdrawn ones stay. */
+  turns = new Map();
   /** The reply that is being written. */
   draft = "";
   /** The latest `state` event. It is null until the page has caught up. */
   state = null;
+  /** Every turn from this one on is either here or withdrawn. */
   firstTurnSequence = null;
   latestTurn = null;
   isGone = false;
@@ -17,6 +20,10 @@ export class Transcript {
 
   get hasEarlierTurns() {
     return this.firstTurnSequence > 1;
+  }
+
+  get latestTurnSequence() {
+    return this.turns.get(this.latestTurn)?.sequence ?? 0;
   }
 
   get isWithPeople() {
@@ -36,7 +43,23 @@ export class Transcript {
       else earlier.calls.set(id, call);
     }
     this.calls = earlier.calls;
-    this.firstTurnSequence = earlier.firstTurnSequence;
+    this.turns = new Map([...earlier.turns, ...this.turns]);
+    this.firstTurnSequence = earlier.firstTurnSequence ?? this.firstTurnSequence;
+  }
+
+  /** The ids of the turns with these sequences, and those between. */
+  turnsBetween(first, last) {
+    return [...this.turns].filter(([, { sequence }]) => first <= sequence && sequence <= last).map(([id]) => id);
+  }
+
+  /** Whether the event tells of an edit of a turn from before those that are here. */
+  isOutdatedBy({ type, data }) {
+    return type === "turn" && data.withdrew_from != null && data.withdrew_from < (this.firstTurnSequence ?? 0);
+  }
+
+  /** The inputs stay, since the outbox knows by them what has arrived. */
+  clear() {
+    Object.assign(this, new Transcript());
   }
 
   apply({ type, data }) {
@@ -65,7 +88,7 @@ export class Transcript {
         this.entries.push({ ...data, kind: "output", key: `output-${data.id}` });
         return;
       case "status":
-        if (data.reason === "retried") this.#remove(`ending-${data.turn}`);
+        if (data.reason === "retried") this.#reopenTurn(data.turn);
         return;
       case "done":
         return this.#endTurn(data);
@@ -93,12 +116,21 @@ export class Transcript {
     });
   }
 
-  #beginTurn({ turn, sequence, unsent }) {
-    this.firstTurnSequence ??= sequence;
+  #beginTurn({ turn, sequence, internal, unsent, rating, withdrew_from: withdrewFrom }) {
+    if (withdrewFrom) this.#withdraw(withdrewFrom, sequence - 1);
+    this.firstTurnSequence ??= withdrewFrom ?? sequence;
+    this.turns.set(turn, { sequence, isInternal: internal, rating, hasEnded: false });
     this.latestTurn = turn;
     if (!unsent) return;
     this.#inputs.push({ turn, text: unsent.text });
     this.entries.push({ ...unsent, kind: "message", key: `unsent-${turn}`, turn, role: "user", isUnsent: true });
+  }
+
+  #withdraw(first, last) {
+    const gone = new Set(this.turnsBetween(first, last));
+    this.entries = this.entries.filter((entry) => !gone.has(entry.turn));
+    this.calls = new Map([...this.calls].filter(([, call]) => !gone.has(call.turn)));
+    this.draft = "";
   }
 
   #addMessage(message) {
@@ -129,7 +161,13 @@ export class Transcript {
     else call.outcome = data;
   }
 
+  #reopenTurn(turn) {
+    if (this.turns.has(turn)) this.turns.get(turn).hasEnded = false;
+    this.#remove(`ending-${turn}`);
+  }
+
   #endTurn({ turn, status, error, output_text: answer }) {
+    if (this.turns.has(turn)) this.turns.get(turn).hasEnded = true;
     const own = this.entries.filter((entry) => entry.turn === turn && entry.kind !== "output");
     if (status !== "completed") {
       const rejection = error?.code === "input_rejected" ? error.message : null;
