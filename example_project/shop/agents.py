@@ -105,6 +105,7 @@ register(
         budget=Budget(steps=10),
         access="authenticated",
         subjects=lambda user: user.orders.all(),
+        allow_edits=True,
     )
 )
 

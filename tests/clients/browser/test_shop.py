@@ -77,6 +77,11 @@ def test_a_refund_waits_for_staff_and_happens_once(log_in, tmp_path):
     staff.locator("#nav-sidebar").get_by_role("link", name="Usage").click()
     staff.get_by_text("By agent").wait_for()
 
+    customer.button("Edit message").first.click()
+    customer.press("Send edit")
+    customer.sees("has not been undone")
+    assert refunds() == [(10,)]
+
 
 def test_deciding_on_one_card_keeps_what_was_typed_on_the_others(log_in):
     customer = ChatPage(log_in("customer")).until_loaded()
