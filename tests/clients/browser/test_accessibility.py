@@ -52,34 +52,53 @@ def colour(tab, selector, name="backgroundColor"):
     return tab.page.locator(selector).first.evaluate("(each, name) => getComputedStyle(each)[name]", name)
 
 
+def violations(tab, node_modules):
+    tab.page.evaluate((node_modules / "axe-core/axe.min.js").read_text())
+    results = tab.page.evaluate("axe.run(document, { preload: false })")
+    assert "color-contrast" in [rule["id"] for rule in results["passes"]]
+    return [(rule["id"], node["html"]) for rule in results["violations"] for node in rule["nodes"]]
+
+
+def too_wide(tab):
+    parts = tab.page.locator("html, #frame, #log, #open-calls, #chats, #composer")
+    return parts.evaluate_all("(all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.id)")
+
+
 @pytest.mark.parametrize("options", [{}, {**PHONE, "color_scheme": "dark"}], ids=["desktop", "dark phone"])
 def test_axe_finds_nothing_and_nothing_sticks_out(
     site, signed_in, open_tab, model, support, colleague, node_modules, options
 ):
-    def violations():
-        tab.page.evaluate((node_modules / "axe-core/axe.min.js").read_text())
-        results = tab.page.evaluate("axe.run(document, { preload: false })")
-        assert "color-contrast" in [rule["id"] for rule in results["passes"]]
-        return [(rule["id"], node["html"]) for rule in results["violations"] for node in rule["nodes"]]
-
-    def too_wide():
-        parts = tab.page.locator("html, #frame, #log, #open-calls, #chats, #composer")
-        return parts.evaluate_all("(all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.id)")
-
     support(ask)
     tab = open_tab(signed_in(site.url, **options))
-    assert violations() == []
+    assert violations(tab, node_modules) == []
     with_everything_in_it(tab, model, colleague)
-    assert violations() == []
-    assert too_wide() == []
+    assert violations(tab, node_modules) == []
+    assert too_wide(tab) == []
     frame, send = (tab.page.locator(each).bounding_box() for each in ("#frame", "#send"))
     assert send["y"] + send["height"] < frame["y"] + frame["height"]
     assert tab.log.bounding_box()["height"] > 100
 
     tab.press("Earlier chats")
     tab.sees("Hello", tab.page.locator("#chat-list"))
-    assert violations() == []
-    assert too_wide() == []
+    assert violations(tab, node_modules) == []
+    assert too_wide(tab) == []
+
+
+def test_the_editor_and_the_thumbs_pass_axe_and_fit_a_phone(site, signed_in, open_tab, agent, node_modules):
+    agent(name="editable", allow_edits=True)
+    tab = open_tab(signed_in(site.url, **PHONE), "/edits/")
+    tab.attach(**{f"{'name' * 30}_txt": b"text"})
+    tab.composer.fill("W" * 120)
+    tab.press("Send")
+    tab.press("Bad answer")
+    tab.press("Add a comment")
+    assert violations(tab, node_modules) == []
+    assert tab.button("Edit message").bounding_box()["x"] > tab.log.bounding_box()["x"]
+
+    tab.press("Edit message")
+
+    assert violations(tab, node_modules) == []
+    assert too_wide(tab) == []
 
 
 def test_on_a_phone_enter_makes_a_new_line(site, signed_in, open_tab):

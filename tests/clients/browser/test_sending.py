@@ -6,25 +6,10 @@ import pytest
 from PIL import Image
 
 from agentkit.models import Conversation, Turn
+from tests.clients.browser.sending import hold, inputs, lose_reply
 from tests.support.provider import Reply, call
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]  # a site and a browser may start within a test
-
-
-def inputs():
-    return list(Turn.objects.order_by("sequence").values_list("input", flat=True))
-
-
-def hold(tab, pattern):
-    """Keeps the POSTs to these addresses in the browser, until the test continues them."""
-    held = []
-    tab.page.route(pattern, lambda route: held.append(route) if route.request.method == "POST" else route.fallback())
-    return held
-
-
-def lose_reply(route):
-    route.fetch()
-    route.abort()
 
 
 def test_enter_twice_sends_once(tab):

@@ -9,6 +9,7 @@ from tests.clients.browser.site.pages import LOGIN, chat_page
 from tests.project.desk.models import Ticket
 
 register(Agent(name="tickets", access="authenticated", subjects=lambda user: Ticket.objects.filter(owner=user)))
+register(Agent(name="editable", access="authenticated", allow_edits=True))
 
 
 class Login(LoginView):
@@ -18,6 +19,8 @@ class Login(LoginView):
 
 urlpatterns = [
     path("", chat_page),
+    path("edits/", chat_page, {"agent": "editable"}),
+    path("unrated/", chat_page, {"ratings": False}),
     path("tickets/<id>/", lambda request, id: chat_page(request, "tickets", Ticket.objects.get(pk=id))),
     path("login/", Login.as_view(), name="login"),
     path("api/", include("agentkit.urls")),
