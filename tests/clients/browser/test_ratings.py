@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]  # a site and a br
 
 
 def pressed(tab):
-    return [each.get_attribute("aria-label") for each in tab.page.get_by_role("button", pressed=True).all()]
+    return tab.page.get_by_role("button", pressed=True).evaluate_all("(all) => all.map((each) => each.ariaLabel)")
 
 
 def saved():
