@@ -40,7 +40,7 @@ def parse_ai_sdk(data: dict[str, Any]) -> Posted | None:
     if (message := _last_if_from_user(data["messages"])) is None:
         return None
     intent: Intent = "send"
-    if data.get("rejoin"):
+    if data.get("rejoin") is True:
         intent = "rejoin"
     elif data.get("trigger") == "regenerate-message":
         intent = "regenerate"

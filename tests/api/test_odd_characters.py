@@ -54,7 +54,8 @@ def test_odd_text_in_any_field_of_any_route_is_refused_unless_it_is_free_json(ma
             response = send_json(client, method, path, {**valid, name: odd_value(field), ODD: ODD})
             if response.status_code != 400:
                 taken.add((name, response.status_code))
-    assert taken == {("metadata", 200), ("metadata", 201), ("messages", 200), ("result", 409)}
+    only_compared = {(name, 200) for name in ("trigger", "messageId", "rejoin")}
+    assert taken == {("metadata", 200), ("metadata", 201), ("messages", 200), ("result", 409), *only_compared}
 
 
 @pytest.mark.parametrize("header", ["X-Tenant", "Idempotency-Key", "Last-Event-Id", "Authorization"])

@@ -31,6 +31,10 @@ VERSION_HEADER = "X-AI-SDK-Version"
 _DECLINED = "The user declined to answer."
 
 
+def _anything(help_text: str) -> serializers.JSONField:
+    return serializers.JSONField(required=False, allow_null=True, help_text=help_text)
+
+
 class Resumption(Input):
     interruptId = fields.Text(max_length=32)
     status = fields.Choice(["resolved", "cancelled"])
@@ -51,19 +55,10 @@ class AGUIRun(Input):
 class AISDKChat(Input):
     id = fields.Text(max_length=64, help_text="A conversation's id.")
     messages = fields.List(fields.Object(), most=MOST_MESSAGES)
-    trigger = fields.Text(
-        required=False,
-        allow_null=True,
-        allow_blank=True,
-        help_text="If the agent allows edits, `regenerate-message` answers the last message again.",
-    )
-    messageId = fields.Text(
-        required=False,
-        allow_null=True,
-        allow_blank=True,
-        help_text="If the agent allows edits, the last message's id here makes the request an edit of it.",
-    )
-    rejoin = serializers.BooleanField(required=False, help_text="The request replaces nothing, whatever its `trigger`.")
+    # Of any type, since a page may have fields of its own with these names, for an agent that allows no edits.
+    trigger = _anything("If the agent allows edits, `regenerate-message` answers the last message again.")
+    messageId = _anything("If the agent allows edits, the last message's id here makes the request an edit of it.")
+    rejoin = _anything("If true, the request replaces nothing, whatever its `trigger`.")
 
 
 class ChatClientView(View):
