@@ -25,7 +25,7 @@ class AgentkitConfig(AppConfig):
         pre_delete.connect(deletion.empty_conversation, Conversation)
         pre_delete.connect(deletion.empty_owner, settings.AUTH_USER_MODEL)
         post_delete.connect(deletion.delete_file, Attachment)
-        post_delete.connect(deletion.delete_late_replays, ReplayResult)
+        pre_delete.connect(deletion.empty_replay, ReplayResult)
         turns.on_end += [BoardTask.objects.release_claims_of, _end_replay]
         registry.replay_stand_in = "agentkit.evaluation.answering.ReplayStandIn"
         registry.builders |= {

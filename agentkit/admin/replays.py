@@ -67,6 +67,8 @@ class ReplayRunAdmin(ReadOnlyAdmin):
             "subtitle": self.tried(row),
             "report": reports.report_on(row),
             "totals": display.totals(row.totals()),
+            "questions": {entry["name"]: entry["judge"]["question"] for entry in row.scorers if "judge" in entry},
+            "cap": display.dollars(row.max_cost),
             "page": page,
             "comparisons": [_comparison(result) for result in page],
             "can_discard": self.has_discard_permission(request),
@@ -101,4 +103,4 @@ def _score(name: str, value: float | None, notes: dict[str, str]) -> dict[str, s
 
     if isinstance(value, bool):
         return {"name": name, "text": gettext("yes") if value else gettext("no"), **notes}
-    return {"name": name, "text": display.NOTHING if value is None else reports.number(value), **notes}
+    return {"name": name, "text": display.NOTHING if value is None else reports.with_unit(name, value), **notes}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from agentkit import logs, tracing
-from agentkit.engine import claiming, fair_share, file_moving, turn_context
+from agentkit.engine import claiming, current_replay, fair_share, file_moving, turn_context
 from agentkit.engine.claiming import Miss
 from agentkit.engine.crashes import ClaimLost, is_crash
 from agentkit.engine.runner.claim import Claim
@@ -79,11 +79,13 @@ def _drive_or_fail(run: TurnRun) -> str | None:
 def _as_current(run: TurnRun) -> Iterator[None]:
     run_token = current_run.set(run)
     turn_token = logs.turn_id.set(run.claim.turn_id)
+    replay_token = current_replay.result_id.set(run.turn.conversation.replay_id)
     try:
         yield
     finally:
         current_run.reset(run_token)
         logs.turn_id.reset(turn_token)
+        current_replay.result_id.reset(replay_token)
 
 
 def _fail_claimed(claim: Claim, error: Exception, detail: str) -> None:

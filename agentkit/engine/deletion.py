@@ -6,6 +6,8 @@ These are signal receivers because nothing else is called inside the transaction
 from contextlib import suppress
 from typing import Any
 
+from django.utils import timezone
+
 from agentkit.engine.locks import hold_deliveries_of, locked_conversation
 from agentkit.engine.transitions import hands, turns
 from agentkit.models import Attachment, Conversation, Decision, GroupState, ModelCall, ReplayResult, ToolExecution
@@ -49,9 +51,10 @@ def _remove_as_staff(user: Any) -> None:
     ToolExecution.objects.filter(status=ToolExecution.Status.INTERRUPTED, checked_by=user.pk).update(checked_by=None)
 
 
-def delete_late_replays(instance: ReplayResult, **_: Any) -> None:
-    """One that was started after Django had listed the rows to delete. Now that its result is gone, none can be."""
-    Conversation.objects.filter(replay=instance.pk).delete()
+def empty_replay(instance: ReplayResult, **_: Any) -> None:
+    """A worker may have started it since Django listed the rows. The update waits for one, and keeps out the next."""
+    ReplayResult.objects.filter(pk=instance.pk).unstarted().update(started_at=timezone.now())
+    Conversation.objects.filter(replay=instance.pk).top_level().delete()
 
 
 def delete_file(instance: Attachment, **_: Any) -> None:

@@ -103,6 +103,7 @@ def _providers() -> list[dict[str, Any]]:
         completed_at__gte=since,
         status__in=[ModelCall.Status.COMPLETED, ModelCall.Status.FAILED],
         intercepted_by=None,
+        turn__conversation__replay=None,  # a trial of a mistyped model is no outage
     )
     rows = ended.order_by().values("provider", "tenant", "status", code=KT("error__code")).annotate(count=Count("pk"))
     tallies: dict[str, _Tally] = defaultdict(_Tally)

@@ -4,6 +4,7 @@ A first step looks for the original's same call, and writes down how this one is
 its tool, a second step does so.
 """
 
+from copy import copy
 from typing import Any, Literal
 
 from django.db.models import Q
@@ -95,7 +96,10 @@ class MatchStep(Step[ToolExecution | None]):
     def _is_the_same(self, recording: ToolExecution) -> bool:
         if recording.arguments == self.call.execution.arguments:
             return True
-        return self.call.repeats(read_call(self.run.asking_turn, recording, self.run.agent))
+        asked = copy(recording)  # it is what the model asked for that counts, and not what an approver made of it
+        asked.validated_arguments = recording.arguments_before_edit or recording.validated_arguments
+        asked.edited_arguments = None
+        return self.call.repeats(read_call(self.run.asking_turn, asked, self.run.agent))
 
     def record(self, outcome: ToolExecution | None) -> None:
         run = self.run

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agentkit.models import ReplayResult, ToolExecution
+from agentkit.models import ReplayResult, ToolExecution, Turn
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,8 @@ def _is_written_alike(one: ToolExecution, other: ToolExecution) -> bool:
 
 
 def has_same_calls(result: ReplayResult) -> bool:
-    """Reads may come in any order. A replay that failed is not the same, unless its original failed in that way too."""
-    if result.turn is None:
-        return False
-    if result.turn.error and result.turn.error["code"] != (result.original.error or {}).get("code"):
+    """Reads may come in any order. A replay that did not complete is never the same."""
+    if result.turn is None or result.turn.status != Turn.Status.COMPLETED:
         return False
     pairs = pairs_of(result)
     if any(not pair.is_the_same or _was_refused_anew(pair) for pair in pairs):

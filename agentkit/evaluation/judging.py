@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from agentkit.conf import PLATFORM, settings
+from agentkit.conf import PLATFORM
 from agentkit.definitions.agents import Agent
 from agentkit.engine.prompt import summary_prompt
 from agentkit.engine.prompt.history import history_of
@@ -66,7 +66,7 @@ class Judge:
             "original": _turn_of(original),
             "replayed": _turn_of(replayed),
         }
-        return shorten(dumps(case), settings.MAX_INPUT_CHARS)
+        return dumps(case)
 
 
 def judge(question: str, *, model: str = "", name: str = "judge") -> Judge:

@@ -14,11 +14,16 @@ class Average:
     total: float = 0
     count: int = 0
     errors: int = 0
+    # The same for a threshold, where an error or a replay that did not finish counts as 0, so that neither can pass.
+    strict_total: float = 0
+    strict_count: int = 0
     is_share: bool = True  # all its values are True or False
     models: set[str] = field(default_factory=set)  # whose opinion it is
 
-    def add(self, value: float | None, notes: dict[str, str]) -> None:
+    def add(self, value: float | None, notes: dict[str, str], *, has_finished: bool) -> None:
         self.errors += "error" in notes
+        self.strict_total += (value or 0) if has_finished else 0
+        self.strict_count += value is not None or "error" in notes or not has_finished
         if "model" in notes:
             self.models.add(notes["model"])
         if value is not None:
@@ -34,7 +39,7 @@ class Average:
     def text(self) -> str:
         if self.mean is None:
             return "-"
-        return f"{self.mean:.1%}" if self.is_share else number(self.mean)
+        return f"{self.mean:.1%}" if self.is_share else with_unit(self.name, self.mean)
 
 
 @dataclass
@@ -55,8 +60,14 @@ def report_on(run: ReplayRun) -> Report:
         if error:
             report.failures[error["code"]] += 1
         for name, value in scores.items():
-            report.averages[name].add(value, notes.get(name, {}))
+            report.averages[name].add(value, notes.get(name, {}), has_finished=not error)
     return report
+
+
+def with_unit(name: str, value: float) -> str:
+    if name == "cost_change":
+        return f"{'-' if value < 0 else '+'}${number(abs(value))}"
+    return f"{value:+.2f} s" if name == "time_change" else number(value)
 
 
 def number(value: float) -> str:

@@ -1,8 +1,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 
+from celery import current_app
 from django.db import IntegrityError
 from django.db.models import QuerySet
 from django.utils.translation import gettext
@@ -39,11 +41,13 @@ def replay(
     """
     named = naming.by_name(scorers)
     if not inputs.flag(wait, "wait"):
-        return create(turns, agent=agent, model=model, scorers=named, max_cost=max_cost, is_for_workers=True)
+        run = create(turns, agent=agent, model=model, scorers=named, max_cost=max_cost, is_for_workers=True)
+        if not run.is_for_workers:
+            transactions.on_commit(partial(_drive_to_end, run, named))
+        return run
     with waiting.outside_transactions("evaluation.replay"):
         run = create(turns, agent=agent, model=model, scorers=named, max_cost=max_cost, is_for_workers=False)
-        for _ in drive(run, named):
-            pass
+        _drive_to_end(run, named)
     return run
 
 
@@ -65,7 +69,8 @@ def create(
         scorers=naming.stored(scorers, must_be_found=is_for_workers),
         max_cost=_cap(max_cost),
         allows_unpriced=max_cost is None,
-        is_for_workers=is_for_workers,
+        # Eager tasks would each start the next from inside themselves, until the stack overflowed.
+        is_for_workers=is_for_workers and not current_app.conf.task_always_eager,
     )
     ids = _ids_of(turns)
     try:
@@ -107,6 +112,11 @@ def drive(run: ReplayRun, scorers: Mapping[str, Scorer]) -> Iterator[None]:
                 cancel(scoring_turn.conversation)  # or the sweep would give it to a worker
             raise
         yield
+
+
+def _drive_to_end(run: ReplayRun, scorers: Mapping[str, Scorer]) -> None:
+    for _ in drive(run, scorers):
+        pass
 
 
 def _ids_of(turns: Iterable[Turn] | Turn) -> list[str]:

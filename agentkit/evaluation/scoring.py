@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any
@@ -17,9 +17,10 @@ from agentkit.engine.transitions import turns
 from agentkit.engine.turn_context import project_code
 from agentkit.evaluation import comparing, naming
 from agentkit.evaluation.scorers import Score, Scorer
-from agentkit.exceptions import shorten
+from agentkit.exceptions import TurnFailed, shorten
 from agentkit.logs import report
 from agentkit.models import ReplayResult, Turn
+from agentkit.sql import database, transactions
 from agentkit.sql.retries import retrying
 from agentkit.text import clean
 
@@ -69,13 +70,17 @@ class ScoreStep(Step[Scored]):
             return retrying(self._score)
         except (ClaimLost, *CRASHES):
             raise
+        except TurnFailed as error:  # a judge's, whose own row has the details
+            return None, {"error": _note(error)}
         except Exception as error:
             report(error, f"The scorer {self.name!r} raised")
             return None, {"error": _note(f"{type(error).__name__}: {error}")}
 
     def _score(self) -> Scored:
         scorer = _given.get({}).get(self.name) or naming.found(self.entry)
-        with project_code(self.run.turn):
+        # Inside a TestCase, a query that fails would otherwise break the test's transaction.
+        savepoint = transactions.atomic() if database.connection().in_atomic_block else nullcontext()
+        with savepoint, project_code(self.run.turn):
             return _checked(scorer(self.original, self.replayed))
 
     def record(self, outcome: Scored) -> None:

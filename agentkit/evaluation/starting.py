@@ -6,6 +6,7 @@ So both are recovered as any turn is. With workers, the commit that ends the sco
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from django.utils import timezone
@@ -19,14 +20,15 @@ from agentkit.evaluation import scoring
 from agentkit.models import Conversation, ReplayResult, ReplayRun, Turn
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.sql import transactions
+from agentkit.sql.retries import retrying
 
 _COPIED = ("owner_id", "tenant", "subject_type_id", "subject_id", "title", "metadata", "model", "has_summaries")
 
 
-def start_next(run_id: str) -> Turn | None:
+def start_next(run_id: str, *, skip_locked: bool = False) -> Turn | None:
     """Gives the turn that will score it, or None if the run has no more."""
     with transactions.all_or_nothing():
-        unstarted = for_update(ReplayResult.objects.filter(run=run_id).unstarted(), skip_locked=True)
+        unstarted = for_update(ReplayResult.objects.filter(run=run_id).unstarted(), skip_locked=skip_locked)
         if (result := unstarted.order_by("position").first()) is None:
             return None
         run = result.run
@@ -46,8 +48,11 @@ def after_end_of(turn: Turn) -> None:
     if definition.get("kind") != "scoring":
         return
     scoring.conclude(turn)
-    if definition["starts_next"]:
-        start_next(definition["run"])
+    if not definition["starts_next"]:
+        return
+    # A deletion may have cancelled this one, or may hold the next. Only when that is over is it known what is left.
+    if turn.status == Turn.Status.CANCELLED or not start_next(definition["run"], skip_locked=True):
+        transactions.on_commit(partial(retrying, partial(start_next, definition["run"])))
 
 
 def build(definition: Mapping[str, Any]) -> Agent | None:

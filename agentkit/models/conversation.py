@@ -71,9 +71,15 @@ class Conversation(ChangingRow):
     internal = models.BooleanField(default=False, help_text=_("Hidden from its owner."))
     group = models.ForeignKey("AgentGroup", models.SET_NULL, "conversations", null=True, blank=True)
     idempotency_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
-    # On the hidden conversation of a replay, and on all beneath it.
+    # On the hidden conversations of a replay. `deletion.empty_replay` deletes them with it.
     replay = models.ForeignKey(
-        "ReplayResult", models.CASCADE, "conversations", null=True, editable=False, db_index=False, db_constraint=False
+        "ReplayResult",
+        models.DO_NOTHING,
+        "conversations",
+        null=True,
+        editable=False,
+        db_index=False,
+        db_constraint=False,
     )
 
     # Each change to these three also adds a message, which is how a worker's fence notices it.

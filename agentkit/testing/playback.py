@@ -58,9 +58,11 @@ def _reply(message: Message) -> dict[str, Any]:
 
 def _call(execution: ToolExecution) -> dict[str, Any]:
     outcome = {"status": execution.status, "result": execution.result, "error": execution.error}
+    was_asked = execution.validated_arguments is not None or execution.decided_at is not None
     return {
         "tool": execution.tool_name,
-        "needed_approval": execution.validated_arguments is not None or execution.decided_at is not None,
+        # Unknown if it ended before it could be asked about or run, as when its preview fails.
+        "needed_approval": was_asked if was_asked or execution.started_at else None,
         # Running it again can give the same only if nobody had a say, and nothing was waited for.
         "can_run": bool(execution.started_at)
         and not (execution.background or execution.wait or execution.edited_arguments or execution.is_delegated),
@@ -112,7 +114,7 @@ class _Playback(stand_ins.StandIn):
     def step_for(self, run: TurnRun, call: ValidatedCall) -> Step[Any] | None:
         assert call.tool
         recorded = self.calls[call.execution.sequence - 1]
-        if call.needs_approval != recorded["needed_approval"]:
+        if recorded["needed_approval"] not in (None, call.needs_approval):
             change = "now needs approval" if call.needs_approval else "no longer needs approval"
             self.differences[f"Call {call.execution.sequence}, {call.tool.name}, {change}."] = None
         if call.tool.name in self.live and recorded["can_run"]:

@@ -75,6 +75,12 @@ def test_neither_a_broken_scorer_nor_an_empty_choice_passes_the_gate(turns):
         replay_turns("--agent=nobody", "--fail-under=0.5")
 
 
+def test_replays_that_fail_pass_no_gate_whatever_a_scorer_makes_of_them(turns, model):
+    model.default = Raw(404, {"error": {"message": "No such model."}})
+    with pytest.raises(CommandError, match="is_short is 0,"):
+        replay_turns("--scorer=tests.evaluation.conftest.is_short", "--fail-under=is_short=0.9")
+
+
 def test_it_can_leave_the_work_to_the_workers(turns, worker):
     assert "0 of 3 differ" in replay_turns("--workers")
     assert ReplayRun.objects.get().is_for_workers

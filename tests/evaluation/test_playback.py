@@ -91,3 +91,9 @@ def test_only_a_completed_turn_can_be_captured_and_only_that_played_back(chat):
         testing.capture(agentkit.send(chat, "hi"))
     with pytest.raises(InvalidInput, match="not what capture"):
         testing.assert_plays_back("turn.json")
+
+
+def test_a_call_whose_preview_failed_plays_back(agent, stored, model):
+    agent(acting("refund", "atomic", approval=Approval(preview=True)))
+    captured = as_in_a_test(stored(call("refund", note="refuse"), "It can't be done."), model)
+    assert testing.assert_plays_back(captured).output_text == "It can't be done."

@@ -1,33 +1,34 @@
 """A run as a whole: who drives it, what it costs, who can see it, and how it is deleted."""
 
+import threading
+import traceback
 from decimal import Decimal
 from io import StringIO
 
 import pytest
 from asgiref.sync import async_to_sync
 from django.core.management import call_command
-from django.db import transaction
+from django.db import connection, transaction
 
 import agentkit
 from agentkit.evaluation import areplay, judge, replay
 from agentkit.exceptions import Conflict, InTransaction, InvalidInput, LimitExceeded, UnknownAgent
-from agentkit.models import Conversation, ModelCall, ReplayResult, ReplayRun, Turn
+from agentkit.models import Conversation, ModelCall, ReplayResult, ReplayRun, SpendingCounter, Turn
 from agentkit.tasks import advance_turn
 from tests.conftest import person
 from tests.evaluation.conftest import is_short, only, ran
 from tests.project.desk.models import Effect
 from tests.support.helpers import (
     FAULTS,
-    age,
     at_every_commit,
-    at_once,
     drain,
+    eventually,
     everything_stored,
     fresh,
     in_thread,
     queued,
 )
-from tests.support.provider import Raw, call
+from tests.support.provider import Raw, Reply, call
 
 PRICES = {"fake:m": {"input": "1000", "output": "1000"}}  # a call of the fake model costs $0.015
 
@@ -88,6 +89,7 @@ def test_a_scoring_that_is_cancelled_spoils_its_scores_and_the_run_goes_on(confi
 
     first, second = run.results.all()
     assert first.scores == {"is_short": None}
+    assert first.same_calls is False
     assert "cancelled" in first.score_notes["is_short"]["error"]
     assert second.scores == {"is_short": True}
     with pytest.raises(Conflict, match="A replay can't be retried"):
@@ -208,15 +210,61 @@ def test_deleting_a_run_stops_it_and_leaves_the_originals_and_the_ledger(configu
 
 
 @pytest.mark.slow
-def test_a_deletion_beside_the_workers_leaves_no_replay_behind(owner):
-    for _ in range(5):
-        chat = agentkit.start("bot", owner=owner)
-        run = replay([*(agentkit.run(chat, "my secret") for _ in range(8)), *many(1)], wait=False)
-        at_once([drain, drain, chat.delete])
-        age()
+@pytest.mark.parametrize("deleted", ["run", "conversation", "owner"])
+def test_a_deletion_beside_the_workers_neither_deadlocks_nor_leaves_a_replay(configure, model, deleted):
+    configure(PRICES={"fake:m": {"input": "1", "output": "1"}})
+    for number in range(3):
+        chat = agentkit.start("bot", owner=person(f"owner {number}"))
+        turns = [*(agentkit.run(chat, "hi") for _ in range(6)), *many(1)]
+        gate = threading.Event()
+        model.will(*(Reply(["Done."], before={0: gate}, delay=0.01 * each) for each in range(4)))
+        run = replay(turns, wait=False)
+        workers = [in_thread(lambda pk=pk: (advance_turn(pk), drain())) for pk in queued()]
+        eventually(lambda: not model.script)
+
+        gate.set()
+        {"run": run, "conversation": chat, "owner": chat.owner}[deleted].delete()
+        for worker in workers:
+            worker.result(30)
         drain()
-        assert "my secret" not in everything_stored()
-        assert only(run).same_calls is True
+
+        kept = ReplayResult.objects.all()
+        assert [result.same_calls for result in kept] == [True] * (0 if deleted == "run" else number + 1)
+        assert Conversation.objects.exclude(replay=None).count() == len(kept)
+        assert not SpendingCounter.objects.exclude(reserved=0).exists()
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="its one lock keeps the worker out")
+def test_a_deletion_that_is_rolled_back_does_not_stall_the_run(configure, chat):
+    configure(MAX_RUNNING_REPLAYS=1)
+    run = replay([*many(1), agentkit.run(chat, "hi")], wait=False)
+
+    with transaction.atomic():
+        chat.delete()
+        working = in_thread(drain)
+        eventually(lambda: run.results.scored().exists())
+        transaction.set_rollback(True)
+    working.result(30)
+
+    assert run.results.scored().count() == 2
+
+
+def test_eager_celery_replays_one_after_another_and_not_one_inside_another(settings):
+    turns = many(3)
+    settings.CELERY_TASK_ALWAYS_EAGER = True
+    run = replay(turns, scorers=[depth_of_stack], wait=False)
+    assert len({result.scores["depth_of_stack"] for result in run.results.all()}) == 1
+
+
+def depth_of_stack(original, replayed):
+    return len(traceback.extract_stack())
+
+
+def test_a_replay_on_a_model_that_fails_raises_no_alarm(model):
+    turns = many(1)
+    model.default = Raw(404, {"error": {"message": "No such model."}})
+    assert only(replay(turns, model="fake:typo")).turn.status == "failed"
+    assert [(each["calls"], each["failures"]) for each in agentkit.health()["providers"]] == [(1, 0)]
 
 
 def test_an_interrupted_caller_leaves_nothing_for_the_workers():

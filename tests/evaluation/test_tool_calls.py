@@ -270,3 +270,37 @@ def test_a_recorded_result_keeps_its_files_and_a_terminal_one_is_the_answer(agen
     run.delete()
     assert original.attachments.get().read() == b"To: Ann"
     assert list(Turn.objects.all()) == [original]
+
+
+def test_a_turn_that_its_code_runs_is_part_of_the_replay_and_none_reaches_a_real_conversation(
+    agent, stored, model, chat, owner
+):
+    @tool(effect="read")
+    def consult(ctx: ToolContext) -> str:
+        return agentkit.run("helper", "Pay.", owner=ctx.user).output_text
+
+    @tool(effect="read")
+    def meddle() -> str:
+        return agentkit.send(chat, "Psst.").pk
+
+    agent(*TOOLS, name="helper")
+    agent(consult, meddle)
+    original = stored("Hello.")
+    model.will([call("consult")], call("external"), "Tried.", call("meddle"), "Done.")
+    run = replay([original])
+
+    assert statuses(only(run).turn) == ["completed", "failed"]
+    assert ran == []
+    assert list(owner.agentkit_conversations.filter(internal=False)) == [chat]
+    assert owner.agentkit_model_calls.count() == 1
+    run.delete()
+    assert list(Turn.objects.all()) == [original]
+
+
+@pytest.mark.parametrize(("amount", "is_same"), [(100, True), (50, False)])
+def test_a_call_is_compared_with_what_the_model_asked_for_and_not_with_an_approvers_change(
+    stored, model, amount, is_same
+):
+    original = stored(call("refund", amount=100), "Done.", changes={"amount": 50})
+    model.will(call("refund", amount=amount, note=""), "Done.")
+    assert only(replay([original])).same_calls is is_same

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from agentkit.engine.transitions import spending
 from agentkit.models import ModelCall, Turn
 from agentkit.providers import Usage
+from agentkit.sql import transactions
 from agentkit.sql.prepared import Prepared
 from agentkit.streaming import bus
 
@@ -72,8 +74,16 @@ def abandon(turn: Turn, status: Status) -> None:
     if model_call := running_model_call(turn):
         error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
         model_call.write(status=status, error=error, draft=None, completed_at=timezone.now())
-        if model_call.reservation:
+        if model_call.reservation and turn.conversation.is_replay:
+            # A deletion cancels several that share a counter, and holding it would deadlock with their workers.
+            transactions.on_commit(partial(_release, model_call.reservation))
+        elif model_call.reservation:
             spending.settle(model_call.reservation, charge=Decimal(0), release=True)
+
+
+def _release(reservation: dict[str, Any]) -> None:
+    with transactions.atomic():
+        spending.settle(reservation, charge=Decimal(0), release=True)
 
 
 def bill_late(model_call_id: str, turn: Turn | None, bill: Bill) -> None:

@@ -8,6 +8,7 @@ from django.utils.translation import gettext
 from agentkit.blocks import text_block
 from agentkit.definitions.agents import Agent
 from agentkit.definitions.registry import get_agent
+from agentkit.engine import current_replay
 from agentkit.engine.locks import hold_deliveries_of, locked_conversation
 from agentkit.engine.transitions import transcript
 from agentkit.engine.verbs import inputs
@@ -45,7 +46,10 @@ def start(
     if subject is not None:
         conversation.subject = subject
         conversation.subject_id = str(subject.pk)
-    if idempotency_key:
+    if replay_id := current_replay.result_id.get():
+        conversation.replay_id = replay_id
+        conversation.internal = True
+    elif idempotency_key:
         return _start_once(conversation, inputs.text(idempotency_key, "idempotency_key", 255))
     with transactions.atomic():
         conversation.insert()

@@ -8,9 +8,9 @@ from agentkit.blocks import Block
 from agentkit.conf import settings
 from agentkit.definitions.registry import get_agent
 from agentkit.definitions.tool_output import FileSource
-from agentkit.engine import tenant_settings
+from agentkit.engine import current_replay, tenant_settings
 from agentkit.engine.locks import locked_conversation
-from agentkit.engine.transitions import spending, turns
+from agentkit.engine.transitions import children, spending, turns
 from agentkit.engine.transitions.withdrawals import Withdrawal
 from agentkit.engine.verbs import files as file_input
 from agentkit.engine.verbs import inputs, replacing
@@ -58,6 +58,8 @@ def send(
     with file_input.stored(uploads) as attachments, locked_conversation(conversation.pk) as locked:
         if locked.parent_id:
             raise Conflict(gettext("A child's conversation takes turns only from its parent."))
+        if current_replay.result_id.get() and (locked.is_of_group or not locked.is_replay):
+            raise Conflict("A replay can send a turn only to an agent, in a conversation that it has started itself.")
         if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):
             if earlier.request_digest != request:
                 raise IdempotencyMismatch(gettext("This idempotency key was already used for a different request."))
@@ -65,11 +67,11 @@ def send(
         withdrawal = Withdrawal(replacing.replaceable(locked, replaced_id)) if replaced_id else None
         model = inputs.model(model) or locked.model
         if locked.is_of_group:
-            definition = _group_of(locked).definition()
+            definition: dict[str, Any] | None = _group_of(locked).definition()
             model_settings: Mapping[str, Any] = {}
             takes_default = False
         else:
-            definition = None
+            definition = children.as_replayed(locked.agent_name, None) if locked.is_replay else None
             agent = get_agent(locked.agent_name)
             model = model or agent.default_model(tenant=locked.tenant)
             model_settings = agent.model_settings

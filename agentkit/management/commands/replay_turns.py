@@ -159,15 +159,15 @@ def _calls_of(turn: Turn | None) -> str:
 
 def _spending(run: ReplayRun) -> str:
     totals = run.totals()
-    unpriced = ", and more on models with no known price, which no cap counts" if totals["cost"] is None else ""
-    return f"Spent ${totals['known_cost']:.4f} in {totals['calls']} model calls{unpriced}."
+    if totals["cost"] is None:
+        return f"It made {totals['calls']} model calls. Some have no known price, and no cap counts those."
+    return f"It made {totals['calls']} model calls, which cost ${totals['cost']:.4f}."
 
 
 def _missed(report: reports.Report, thresholds: dict[str, float]) -> Iterator[str]:
-    """A spoilt score counts as 0, so that a broken scorer can't let a change through."""
     for name, least in thresholds.items():
         average = report.averages[name]
         if not average.count:
             yield f"{name} has no values."
-        elif (mean := average.total / (average.count + average.errors)) < least - 1e-9:
+        elif (mean := average.strict_total / average.strict_count) < least - 1e-9:
             yield f"{name} is {reports.number(mean)}, which is under {reports.number(least)}."
