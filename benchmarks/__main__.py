@@ -5,13 +5,39 @@ import signal
 import sys
 import traceback
 
-from benchmarks import claims, concurrency, growth, latency, reconnects, scale, search, startup, steps, streams, waits
+from benchmarks import (
+    claims,
+    concurrency,
+    growth,
+    latency,
+    reconnects,
+    scale,
+    search,
+    startup,
+    steps,
+    streamed,
+    streams,
+    waits,
+)
 from benchmarks.harness import report
 from benchmarks.harness.databases import server_version
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (steps, concurrency, streams, latency, scale, search, waits, claims, growth, startup, reconnects)
+    for module in (
+        steps,
+        streamed,
+        concurrency,
+        streams,
+        latency,
+        scale,
+        search,
+        waits,
+        claims,
+        growth,
+        startup,
+        reconnects,
+    )
 }
 
 
@@ -28,7 +54,7 @@ def parse() -> argparse.Namespace:
         "--only",
         type=lambda text: text.split(","),
         default=list(steps.CONTENDERS),
-        help=f"for steps: some of {','.join(steps.CONTENDERS)}",
+        help=f"for steps and streamed: some of {','.join(steps.CONTENDERS)}",
     )
     options = parser.parse_args()
     for given, known in ((options.names, BENCHMARKS), (options.only, steps.CONTENDERS)):

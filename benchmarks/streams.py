@@ -1,11 +1,11 @@
 """Idle event streams on one ASGI process, and how soon a delta gets through it while they are open."""
 
-import json
 import resource
 import socket
 import time
 from argparse import Namespace
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import psutil
@@ -13,6 +13,7 @@ import psutil
 from benchmarks.harness import report
 from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.script import Script
+from benchmarks.harness.watching import delays_of_deltas
 
 OPENED_AT_ONCE = 25
 
@@ -105,25 +106,7 @@ def _deltas(site: Deployment, client: httpx.Client, watched: str, count: int) ->
     script = Script(held=1, deltas=count)
     (turn,) = site.console.call("send", str(script), 1)["turns"]
     site.model.call("requests", script.key, 1)
-    delays = []
-    text = ""
-    event = ""
-    outcome = {}
-    with client.stream("GET", _path(site, watched, turn)) as response:
-        for line in response.raise_for_status().iter_lines():
-            now = time.monotonic()
-            name, _, value = line.partition(": ")
-            if name == "event":
-                event = value
-            elif name == "data" and event == "message" and not text:  # the user's own: the stream is live
-                site.model.call("release", script.key)
-            elif name == "data" and event == "text_delta":
-                text += (piece := json.loads(value)["text"])
-                delays += [1000 * (now - float(sent_at)) for sent_at in piece.split(";")[:-1]]
-            elif name == "data" and event == "done":
-                outcome = json.loads(value)
-                break
-    report.expect("deltas", len(delays), count)
-    report.expect("the streamed text", text, outcome.get("output_text"))
+    release = partial(site.model.call, "release", script.key)
+    delays = delays_of_deltas(client, _path(site, watched, turn), count, release)
     for rank in (50, 99):
         report.at_most(f"from the provider's delta to the client, p{rank}", report.percentile(delays, rank), 50, "ms")

@@ -66,6 +66,13 @@ def contender(
         yield Contender(child, database, model, streams)
 
 
+def streaming_contender(name: str, model_url: str, database: Database, *, is_durable: bool) -> Child:
+    env = {**_NO_TELEMETRY, "BENCH_OWN_DATABASE": database.url, "BENCH_MODEL_URL": model_url}
+    env["BENCH_STORES"] = "everything" if is_durable else "nothing"
+    python = _environment(name) if name in PEERS else sys.executable
+    return Child(f"benchmarks.contenders.streaming_{name}", env=env, python=python)
+
+
 def _environment(peer: str) -> str:
     folder = ROOT / "benchmarks/.venvs" / peer
     pins = ROOT / "benchmarks/contenders" / f"{peer}.txt"

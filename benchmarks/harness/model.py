@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from benchmarks.harness.remote import serve
-from benchmarks.harness.script import Script
+from benchmarks.harness.script import WORD, Script
 
 DELTA_INTERVAL = 0.02
 USAGE = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
@@ -22,6 +22,7 @@ USAGE = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
 _loop = asyncio.new_event_loop()
 _gates: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 _requests: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+_hung_up_at: dict[str, float] = {}
 _arrived = threading.Condition()
 
 
@@ -37,6 +38,14 @@ def requests(key: str, at_least: int = 0) -> list[dict[str, Any]]:
         if not _arrived.wait_for(lambda: len(_requests[key]) >= at_least, 120):
             raise TimeoutError(f"Only {len(_requests[key])} of {at_least} model requests came.")
         return list(_requests[key])
+
+
+def hung_up_at(key: str) -> float:
+    """When the client of a script with `words` was found to have gone."""
+    with _arrived:
+        if not _arrived.wait_for(lambda: key in _hung_up_at, 30):
+            raise TimeoutError("The request was not cut.")
+        return _hung_up_at[key]
 
 
 def release(key: str) -> None:
@@ -82,9 +91,34 @@ async def _reply(at: float, body: bytes, writer: asyncio.StreamWriter) -> None:
         return _event(json.dumps(event))
 
     writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+    if script.words:
+        writer.write(chunk({"delta": {"role": "assistant", "content": ""}}))
+        await _type(script, chunk({"delta": {"content": WORD}}), writer)
+        del message["role"]
     async for delta in _deltas(script, message):
         writer.write(chunk({"delta": delta}))
     writer.write(chunk({"delta": {}, "finish_reason": finish}, usage=USAGE) + _event("[DONE]") + b"0\r\n\r\n")
+
+
+async def _type(script: Script, word: bytes, writer: asyncio.StreamWriter) -> None:
+    """With bare timers, since it may have 10,000 chunks a second to write on the cores that it shares."""
+    typed = _loop.create_future()
+    began = _loop.time()
+
+    def write(number: int) -> None:
+        if writer.is_closing():
+            with _arrived:
+                _hung_up_at[script.key] = time.monotonic()
+                _arrived.notify_all()
+            typed.set_exception(ConnectionError())
+        elif number == script.words:
+            typed.set_result(None)
+        else:
+            writer.write(word)
+            _loop.call_at(began + (number + 1) * DELTA_INTERVAL, write, number + 1)
+
+    write(0)
+    await typed
 
 
 def _find(pattern: bytes, body: bytes) -> str:
@@ -121,4 +155,4 @@ def _event(data: str) -> bytes:
 
 
 if __name__ == "__main__":
-    serve(listen, requests, release)
+    serve(listen, requests, hung_up_at, release)
