@@ -14,12 +14,12 @@ from agentkit import logs
 from agentkit.conf import settings
 from agentkit.definitions.listeners import Listener, listening_to
 from agentkit.engine import turn_context
-from agentkit.engine.locks import for_update
 from agentkit.engine.tools import event_loop
 from agentkit.engine.transitions import deliveries
 from agentkit.exceptions import ConfigurationError
 from agentkit.models import Delivery, ToolExecution, Turn
 from agentkit.sql import database, pools, transactions
+from agentkit.sql.locking import for_update
 from agentkit.sql.retries import discard_if_broken, retrying
 
 logger = logging.getLogger(__name__)

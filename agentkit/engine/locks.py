@@ -5,26 +5,17 @@ A whole tree has one lock, its root's row, so parents and children can never dea
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from django.db.models import CharField, Model, QuerySet, Subquery
+from django.db.models import CharField, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from agentkit.definitions.listeners import listeners
 from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.fields import DatabaseNow, DatabaseNowExactly
-from agentkit.sql import database, transactions
+from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 from agentkit.sql.prepared import Prepared
-
-M = TypeVar("M", bound=Model)
-
-
-def for_update(rows: QuerySet[M], *, skip_locked: bool = False) -> QuerySet[M]:
-    features = database.connection().features
-    return rows.order_by().select_for_update(
-        skip_locked=skip_locked and features.has_select_for_update_skip_locked,
-        no_key=features.has_select_for_no_key_update,  # so that rows which point here can still be written
-    )
 
 
 def _root_of(one: QuerySet[Conversation], *, skip_locked: bool = False) -> QuerySet[Any]:

@@ -8,12 +8,13 @@ from typing import Any
 from agentkit.conf import settings
 from agentkit.definitions.listeners import listeners
 from agentkit.engine import dispatch, turn_context
-from agentkit.engine.locks import for_update, locked_turn
+from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
 from agentkit.models import Delivery, Turn
 from agentkit.models.fields import DatabaseNow
 from agentkit.models.turn import TurnQuerySet
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 from agentkit.sql.retries import is_transient
 
 logger = logging.getLogger(__name__)

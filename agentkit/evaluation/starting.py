@@ -14,12 +14,13 @@ from django.utils import timezone
 from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent
 from agentkit.engine import dispatch
-from agentkit.engine.locks import for_update, locked_conversation
+from agentkit.engine.locks import locked_conversation
 from agentkit.engine.transitions import children, transcript, turns
 from agentkit.evaluation import scoring
 from agentkit.models import Conversation, ReplayResult, ReplayRun, Turn
 from agentkit.models.engine_keys import TurnOptions
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 from agentkit.sql.retries import retrying
 
 _COPIED = ("owner_id", "tenant", "subject_type_id", "subject_id", "title", "metadata", "model", "has_summaries")

@@ -9,12 +9,12 @@ from django.utils.translation import gettext
 from agentkit.conf import settings
 from agentkit.definitions import registry
 from agentkit.definitions.budget import Budget
-from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import InvalidInput, suggest
 from agentkit.groups.manager import manager_class, manager_types
 from agentkit.models import AgentGroup, MemoryBlock
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 from agentkit.text import jsonable
 
 MOST_MEMBERS = 50

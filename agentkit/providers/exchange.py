@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
@@ -20,12 +20,15 @@ from agentkit.exceptions import ModelError
 from agentkit.providers import errors, gpt, pool, sse, think_tags
 from agentkit.providers.body import Body
 from agentkit.providers.catalog import protocol_class
+from agentkit.providers.pacing import Pace
 from agentkit.providers.protocol import Channel, InProcess
 from agentkit.providers.redaction import Redactor
+from agentkit.providers.relay import Relay
 from agentkit.providers.types import Provider, Reply, Request
 from agentkit.text import clean, jsonable
 
 CONNECT_TIMEOUT = 10
+MOST_GATHERED = 50  # chunks, for a stream that comes too fast ever to be drained
 _32_MB = 32 * 2**20
 _HEADERS = {"Content-Type": "application/json", "Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "agentkit"}
 
@@ -36,13 +39,14 @@ class Exchange:
     def __init__(self, provider: Provider, emit: Callable[[Channel, str], None]) -> None:
         self._provider = provider
         self._protocol = protocol_class(provider.protocol)(provider, self._pass_on)
-        self._emit = emit
-        self._splitter = think_tags.Splitter()
         self._redactor = Redactor(provider)
+        self._relay = Relay(self._redactor, emit)
         self._connection: pool.Connection | None = None
         self._aborted = False
         self._lock = threading.Lock()
         self._was_answered = False
+        self._pace = Pace()
+        self._has_had_done = False
 
     @property
     def reply(self) -> Reply:
@@ -54,6 +58,7 @@ class Exchange:
             self._aborted = True
             if self._connection:
                 self._connection.cut()
+            self._pace.stop()
 
     def perform(self, request: Request, *, seconds: float) -> Reply:
         if gpt.needs_responses(self._provider, request):
@@ -72,6 +77,7 @@ class Exchange:
                         self._post(connection, body, seconds)
                     finally:
                         self._hold(None)
+                        self._relay.flush()
         except (httpx.HTTPError, httpx.InvalidURL, ModelError) as error:
             # From None: the original may quote the key.
             raise self._failure(error) from None
@@ -82,9 +88,7 @@ class Exchange:
             raise RuntimeError(redacted) from None
         finally:
             self.reply.id = self._redactor.in_reply(self.reply.id)
-        self._emit_redacted(self._splitter.finish())
-        for piece in self._redactor.finish():
-            self._emit(*piece)
+        self._relay.finish()
         self.reply.blocks = think_tags.separate(self._redactor.in_reply(jsonable(self.reply.blocks)))
         if self.reply.finish in (None, "stop"):
             self.reply.finish = "tool_calls" if calls_of(self.reply.blocks) else "stop"
@@ -99,14 +103,9 @@ class Exchange:
     def _pass_on(self, channel: Channel, text: str) -> None:
         if self._aborted:
             raise ModelError("The request was aborted.", code="stream_cut")
-        pieces = list(self._splitter.feed(text)) if channel == "text" and text else [(channel, text)]
-        # Even when all of it is held back, the caller learns that the model has written something.
-        self._emit_redacted(pieces or [(channel, "")])
-
-    def _emit_redacted(self, pieces: Iterable[tuple[Channel, str]]) -> None:
-        for piece in pieces:
-            for safe in self._redactor.feed(*piece):
-                self._emit(*safe)
+        self._relay.gathered.append((channel, text))
+        if not self._was_answered:  # a model in this process, which has no reads to go by
+            self._relay.flush()
 
     def _hold(self, connection: pool.Connection | None) -> None:
         with self._lock:
@@ -126,7 +125,7 @@ class Exchange:
         headers["content-length"] = str(body.size)  # or it would be chunked, which some servers refuse
         timeout = httpx.Timeout(patience, connect=min(CONNECT_TIMEOUT, patience))
         with closing(connection.post(url, headers, body, timeout)) as response:
-            chunks = _limited(response.iter_bytes(), deadline)
+            chunks = _limited(_chunks_of(response), deadline)
             if not response.is_success:
                 raise errors.parse_error(response.status_code, _text(chunks), response.headers)
             self._was_answered = True
@@ -136,25 +135,50 @@ class Exchange:
                 head += chunk
             whole = itertools.chain([head], chunks)
             if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"data:", b"event:", b"id:", b"retry:", b":")):
-                self._read_stream(whole)
+                self._read_stream(whole, partial(connection.calling_when_drained, response))
             else:
                 self._read(_text(whole), self._protocol.parse_body)
                 self._protocol.close()
 
-    def _read_stream(self, chunks: Iterator[bytes]) -> None:
-        done = False
+    def _read_stream(self, chunks: Iterator[bytes], calling_when_drained: Callable[..., Any]) -> None:
+        """All that has arrived is taken from httpx first, and then parsed at once."""
+        parser = sse.EventParser()
+        unparsed: list[bytes] = []
+
+        def parse() -> None:
+            received = b"".join(unparsed)
+            unparsed.clear()
+            self._read_events(parser.feed(received))
+
+        def parse_and_pause() -> None:
+            parse()
+            if self._relay.has_begun:  # the first word is never kept waiting
+                self._pace.pause()
+
         try:
-            for name, data in sse.parse_events(chunks):
-                if data.strip() == "[DONE]":
-                    done = True
-                elif data.strip():
-                    self._read(data, self._protocol.parse_event, name)
+            with self._pace, calling_when_drained(parse_and_pause):
+                for chunk in chunks:
+                    unparsed.append(chunk)
+                    if len(unparsed) >= MOST_GATHERED:
+                        parse()
         except httpx.TransportError:
-            if not done:
+            parse()
+            if not self._has_had_done:
                 raise
+        else:
+            parse()
+            self._read_events(parser.finish())
         self._protocol.close()
-        if self.reply.finish is None and not done:
+        if self.reply.finish is None and not self._has_had_done:
             raise ModelError("The stream ended before the reply did.", code="stream_cut", transient=True)
+
+    def _read_events(self, events: list[sse.Event]) -> None:
+        for name, data in events:
+            if (bare := data.strip()) == "[DONE]":
+                self._has_had_done = True
+            elif bare:
+                self._read(data, self._protocol.parse_event, name)
+        self._relay.flush()
 
     def _read(self, text: str, parse: Callable[[dict[str, Any]], None], event_name: str | None = None) -> None:
         try:
@@ -202,7 +226,13 @@ def _sign_in(url: httpx.URL) -> dict[str, str]:
     return {"Authorization": f"Basic {base64.b64encode(f'{url.username}:{url.password}'.encode()).decode()}"}
 
 
-def _limited(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:
+def _chunks_of(response: httpx.Response) -> Iterable[bytes]:
+    """`iter_bytes` takes each chunk through two more layers, which only a compressed one needs."""
+    assert isinstance(response.stream, httpx.SyncByteStream)
+    return response.iter_bytes() if "content-encoding" in response.headers else response.stream
+
+
+def _limited(chunks: Iterable[bytes], deadline: float) -> Iterator[bytes]:
     size = 0
     limit = settings.MAX_REPLY_BYTES
     for chunk in chunks:

@@ -1,36 +1,46 @@
 """Reading server-sent events. httpx's `iter_lines` would also split at U+2028, which JSON text may hold."""
 
-from collections.abc import Iterable, Iterator
+Event = tuple[str, str]  # its name and its data
 
 
-def parse_events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
-    """Each event's name and data. A last event counts without its blank line, which some servers leave off."""
-    name = ""
-    data = []
-    for line in _lines(chunks):
-        field, _, value = line.decode("utf-8", "replace").removeprefix("\ufeff").partition(":")
-        if field == "data":
-            data.append(value.removeprefix(" "))
-        elif field == "event":
-            name = value.strip()
-        elif not line:
-            if data:
-                yield name, "\n".join(data)
-            name = ""
-            data = []
-    if data:
-        yield name, "\n".join(data)
+class EventParser:
+    """For one stream, which may be cut anywhere."""
 
+    def __init__(self) -> None:
+        self._unended: list[bytes] = []  # the pieces of a line
+        self._is_after_cr = False
+        self._name = ""
+        self._data: list[str] = []
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    pieces: list[bytes] = []
-    after_cr = False
-    for chunk in filter(None, chunks):
-        for piece in (chunk.removeprefix(b"\n") if after_cr else chunk).splitlines(keepends=True):
-            pieces.append(piece)
-            if piece.endswith((b"\n", b"\r")):
-                yield b"".join(pieces).rstrip(b"\r\n")
-                pieces = []
-        after_cr = chunk.endswith(b"\r")
-    if pieces:
-        yield b"".join(pieces)
+    def feed(self, received: bytes) -> list[Event]:
+        if not received:
+            return []
+        text = received.removeprefix(b"\n") if self._is_after_cr else received
+        self._is_after_cr = received.endswith(b"\r")
+        end = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+        if not end:
+            self._unended.append(text)
+            return []
+        lines = b"".join([*self._unended, text[:end]]).splitlines()
+        self._unended = [text[end:]]
+        return self._events_in(lines)
+
+    def finish(self) -> list[Event]:
+        """A last event counts without its blank line, which some servers leave off."""
+        return self._events_in([b"".join(self._unended), b""])
+
+    def _events_in(self, lines: list[bytes]) -> list[Event]:
+        events = []
+        for line in lines:
+            if not line:
+                if self._data:
+                    events.append((self._name, "\n".join(self._data)))
+                self._name = ""
+                self._data = []
+                continue
+            field, _, value = line.decode("utf-8", "replace").removeprefix("\ufeff").partition(":")
+            if field == "data":
+                self._data.append(value.removeprefix(" "))
+            elif field == "event":
+                self._name = value.strip()
+        return events

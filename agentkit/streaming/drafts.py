@@ -2,17 +2,29 @@
 
 import time
 
-from django.utils import timezone
+from django.utils.functional import cached_property
 
 from agentkit.background import Background
 from agentkit.conf import settings
 from agentkit.models import ModelCall
-from agentkit.sql import database, pools
+from agentkit.sql import database, pools, transactions
+from agentkit.sql.locking import for_update
+from agentkit.sql.prepared import Among, Prepared
 from agentkit.streaming import bus
 from agentkit.text import clean
 
 # Each flush writes the whole draft, so a long one is flushed less often.
 CHARS_A_SECOND = 20_000
+# Each delta repeats this many characters, so a watcher who has just subscribed needn't wait for the next flush.
+OVERLAP = 400
+
+# The status is a draft's fence: whoever revokes a claim also closes its model call. One that is locked is being closed.
+_RUNNING = Prepared(
+    ModelCall,
+    lambda ids: for_update(ModelCall.objects.filter(Among("pk", ids), status="running"), skip_locked=True).values_list(
+        "pk"
+    ),
+)
 
 
 class DraftWriter:
@@ -32,21 +44,24 @@ class DraftWriter:
         flusher.discard(self)
 
     def add(self, channel: str, text: str) -> None:
-        offset = len(self.texts[channel])
-        text = clean(text)
-        self.texts[channel] += text
+        offset = max(len(self.texts[channel]) - OVERLAP, 0)
+        self.texts[channel] += clean(text)
         for turn_id in self.watched_as:
-            bus.publish(turn_id, [self.model_call_id, channel, offset, text])
+            bus.publish(turn_id, [self.model_call_id, channel, offset, self.texts[channel][offset:]])
 
-    def flush(self) -> None:
+    def is_due(self, now: float) -> bool:
+        size = sum(map(len, self.texts.values()))
+        return size > self.flushed_size and now - self.flushed_at >= size / CHARS_A_SECOND
+
+    def flush(self, now: float) -> None:
         texts = dict(self.texts)
-        size = sum(map(len, texts.values()))
-        if size > self.flushed_size and time.monotonic() - self.flushed_at >= size / CHARS_A_SECOND:
-            # The status is this write's fence: whoever revokes a claim also closes its model call.
-            running = ModelCall.objects.filter(pk=self.model_call_id, status=ModelCall.Status.RUNNING)
-            running.update(draft=texts, updated_at=timezone.now())
-            self.flushed_size = size
-            self.flushed_at = time.monotonic()
+        self._row.write(draft=texts)
+        self.flushed_size = sum(map(len, texts.values()))
+        self.flushed_at = now
+
+    @cached_property
+    def _row(self) -> ModelCall:
+        return ModelCall(id=self.model_call_id)
 
 
 class Flusher(Background[DraftWriter]):
@@ -56,9 +71,14 @@ class Flusher(Background[DraftWriter]):
         return 0.25 if settings.REDIS_URL else 0.1
 
     def tick(self, members: list[DraftWriter]) -> None:
+        """One transaction, however many replies."""
+        now = time.monotonic()
+        if not (due := {writer.model_call_id: writer for writer in members if writer.is_due(now)}):
+            return
         try:
-            for writer in members:
-                writer.flush()
+            with transactions.atomic(_RUNNING(list(due))) as (rows,):
+                for (model_call_id,) in rows:
+                    due[model_call_id].flush(now)
         finally:
             pools.release()  # tools may hold all of the pool but one, and turns need that
 

@@ -16,7 +16,7 @@ POLL = 0.1
 # Only in case a notice of a change is lost, and with many watchers each poll is slow enough to hold up deltas.
 POLL_WITH_REDIS = 10
 # The longest that a new subscription waits for the thread that listens.
-LISTEN = 0.05
+LISTEN = 0.02
 
 
 class Hub(Background[Feed]):

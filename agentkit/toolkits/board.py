@@ -4,10 +4,10 @@ from typing import Any, TypeVar
 
 from django.db.models import Exists, Q, QuerySet
 
-from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.models import AgentGroup, Board, BoardTask, Conversation
 from agentkit.sql import database, transactions
+from agentkit.sql.locking import for_update
 from agentkit.toolkits.base import scope_digest
 from agentkit.toolkits.board_state import BoardState, Task
 

@@ -12,11 +12,11 @@ from django.utils.translation import gettext
 
 from agentkit.conf import settings
 from agentkit.definitions.lazy_text import Text, translated
-from agentkit.engine.locks import for_update
 from agentkit.engine.verbs import inputs
 from agentkit.exceptions import Conflict, InvalidInput, LimitExceeded, NotAllowed, suggest
 from agentkit.models import AgentGroup, Conversation, MemoryBlock
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 from agentkit.text import dumps, jsonable
 from agentkit.toolkits.base import scope_digest
 

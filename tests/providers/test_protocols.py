@@ -9,7 +9,7 @@ import agentkit
 from agentkit import tool
 from agentkit.blocks import text_block
 from agentkit.providers import Protocol
-from agentkit.providers.sse import parse_events
+from agentkit.providers.sse import EventParser
 from tests.support.helpers import at_commit, drain, fresh, recover, statuses
 from tests.support.provider import Call, Raw, Reply, call
 
@@ -190,6 +190,11 @@ def test_a_project_can_add_a_protocol(agent, model, configure):
     assert model.prompts[0].items == [("user", "HI")]
 
 
+def parse_events(chunks):
+    parser = EventParser()
+    return [*(event for chunk in chunks for event in parser.feed(chunk)), *parser.finish()]
+
+
 @given(
     st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\n"))),
     st.sampled_from(["\n", "\r\n", "\r"]),
@@ -199,9 +204,9 @@ def test_events_are_read_the_same_however_the_bytes_are_split(texts, newline, da
     stream = "".join(f": note{newline}event: e{newline}data: {text}{newline * 2}" for text in texts).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)))))
     chunks = [stream[start:end] for start, end in zip([0, *cuts], [*cuts, len(stream)], strict=True)]
-    assert list(parse_events(chunks)) == [("e", text) for text in texts]
+    assert parse_events(chunks) == [("e", text) for text in texts]
 
 
 @given(st.lists(st.binary() | st.sampled_from([b"data:", b"\n", b"\r", b"event:"])))
 def test_any_bytes_give_the_same_events_whole_or_in_pieces(chunks):
-    assert list(parse_events(chunks)) == list(parse_events([b"".join(chunks)]))
+    assert parse_events(chunks) == parse_events([b"".join(chunks)])

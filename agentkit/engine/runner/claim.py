@@ -12,11 +12,11 @@ from django.db.models import QuerySet
 
 from agentkit.conf import settings
 from agentkit.engine.crashes import ClaimLost
-from agentkit.engine.locks import for_update
 from agentkit.models import Conversation, Turn
 from agentkit.models.fields import DatabaseNow
 from agentkit.sql import transactions
 from agentkit.sql.leases import Lease
+from agentkit.sql.locking import for_update
 from agentkit.sql.prepared import Prepared, Read
 
 # What others may change while a turn runs: messages and turns are added, a person is asked for, tool calls are

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from agentkit.background import Background
 from agentkit.conf import settings
-from agentkit.engine.locks import for_update
 from agentkit.engine.runner.claim import Claim
 from agentkit.models import Turn
 from agentkit.models.fields import DatabaseNow
 from agentkit.sql import database, pools, transactions
+from agentkit.sql.locking import for_update
 from agentkit.sql.prepared import Among, Prepared
 
 # How soon a cancelled turn's model call is aborted. It costs one read per process, however many turns run.

@@ -5,10 +5,10 @@ from functools import partial
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agentkit.engine.locks import for_update
 from agentkit.engine.transitions import lines
 from agentkit.models import Turn
 from agentkit.models.tenant_limit import TenantLimit
+from agentkit.sql.locking import for_update
 from agentkit.sql.retries import retrying
 
 NO_LIMIT = 2**31 - 1

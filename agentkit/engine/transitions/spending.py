@@ -13,11 +13,11 @@ from django.utils.translation import gettext
 
 from agentkit.conf import PLATFORM, TenantSettings
 from agentkit.definitions.budget import dollars
-from agentkit.engine.locks import for_update
 from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Conversation, ModelCall, ReplayRun, SpendingCounter
 from agentkit.providers import Usage, prices, reply_limits
 from agentkit.providers.types import Billing
+from agentkit.sql.locking import for_update
 
 
 @dataclass(frozen=True, order=True)

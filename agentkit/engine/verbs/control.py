@@ -6,7 +6,7 @@ from typing import overload
 
 from django.utils.translation import gettext
 
-from agentkit.engine.locks import for_update, locked_conversation, locked_execution, locked_turn
+from agentkit.engine.locks import locked_conversation, locked_execution, locked_turn
 from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.replacing import has_changed_hands_since, refuse_if_withdrawn
@@ -14,6 +14,7 @@ from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.turn import INPUT_REJECTED
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 
 
 @overload

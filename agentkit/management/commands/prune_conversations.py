@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db.models import ProtectedError, QuerySet, RestrictedError
 
-from agentkit.engine.locks import for_update
 from agentkit.models import Conversation
 from agentkit.sql import transactions
+from agentkit.sql.locking import for_update
 
 BATCH = 100
 
