@@ -12,13 +12,13 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import report
-from benchmarks.harness.contenders import PEERS, Contender, contender
+from benchmarks.harness.contenders import PEERS, VARIANTS, Contender, contender
 from benchmarks.harness.databases import Database
 from benchmarks.harness.processes import Child
 from benchmarks.harness.wire import Relay
 
-CONTENDERS = ("agentkit", "agentkit_streaming", "floor", *PEERS)
-SPEED_UPS = (1.5, 2.5)  # the targets for the short turn and the long one
+CONTENDERS = ("agentkit", *VARIANTS, "floor", *PEERS)
+SPEED_UPS = (2, 3.5)  # the targets for the short turn and the long one
 LARGE_RESULT = 40_000
 CAP = {"SPENDING_CAPS": [{"PER": "owner", "PERIOD": "day", "LIMIT": "1000000"}]}
 KINDS = ("commits", "queries", "round trips")
@@ -82,6 +82,10 @@ def _judge(ms: dict[tuple[str, int], float], kb: dict[tuple[str, int], float], s
         if peers := {name: ms[name, steps] for name in PEERS if (name, steps) in ms}:
             best = min(peers, key=peers.__getitem__)
             report.at_least(f"{steps} steps: speed against the fastest peer, {best}", peers[best] / ours, target, "x")
+        for name in (each for each in VARIANTS if "real" in each and (each, steps) in ms):
+            report.at_most(f"  {name} against a plain step", ms[name, steps] / ours, 2, "x")
+            if peers:
+                report.at_most(f"  {name} against that peer's plain step", ms[name, steps] / peers[best], 1, "x")
     short, long = (kb["agentkit", steps] / steps for steps in sizes)
     for steps, each in zip(sizes, (short, long), strict=True):
         report.at_most(f"{steps} steps: stored a step, with the turn's own rows", each, 1.2, "kB")
@@ -93,6 +97,7 @@ def _count_work(start: Start, database: Database, steps: int) -> None:
     """A step's work is what the server completes between two requests to the model."""
     counts = {}
     runs = {"floor": ("floor", {}), "agentkit": ("agentkit", {}), "under a cap": ("agentkit", {"agentkit": CAP})}
+    runs["as in a real project"] = ("agentkit_real", {})
     with Relay(database.url) as relay:
         for label, (name, options) in runs.items():
             with start(name, database, via=relay.url, **options) as each:
@@ -107,7 +112,7 @@ def _count_work(start: Start, database: Database, steps: int) -> None:
     report.table([f"step 1 / step {steps} / most", *KINDS], rows)
     queries = counts["agentkit"]["queries"]
     report.at_most("commits a step", max(counts["agentkit"]["commits"]), 2)
-    report.at_most("commits a step, under a spending cap", max(counts["under a cap"]["commits"]), 3)
+    report.at_most("commits a step, under a spending cap", max(counts["under a cap"]["commits"]), 2)
     report.at_most(f"more queries at step {steps} than at step 1", queries[-1] - queries[0], 0)
 
 

@@ -47,7 +47,7 @@ def _totals_by_level(turn_id: str) -> Iterator[Totals]:
 
 
 def reserve(
-    conversation: Conversation, tenant: TenantSettings, model: str, request: Request
+    conversation: Conversation, tenant: TenantSettings, model: str, request: Request, known: spending.CounterIds
 ) -> tuple[dict[str, Any] | None, Request]:
     """The model call's reservation, if any cap applies, and the request with a limit that makes that enough."""
     if not spending.is_capped(conversation, tenant, model):
@@ -57,7 +57,7 @@ def reserve(
 
     def with_limit(max_tokens: int) -> tuple[dict[str, Any], Request]:
         most = spending.most_for(model, tenant, size, max_tokens, request.settings)
-        return spending.reserve(conversation, tenant, most), replace(request, max_tokens=max_tokens)
+        return spending.reserve(conversation, tenant, most, known), replace(request, max_tokens=max_tokens)
 
     least = reply_limits.least(request)
     preferred = reply_limits.preferred(request)

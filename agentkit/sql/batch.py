@@ -4,7 +4,8 @@ Its writes wait, so that several changes to a row become one statement and sever
 Any query sends them first, so nothing can observe the delay.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +29,7 @@ class Batch:
         self._premises = premises
         # For each row, in the order first written: the fields to update, or None to insert it.
         self._writes: dict[int, tuple[Model, dict[str, None] | None]] = {}
+        self._additions: dict[tuple[type[Model], str], Counter[str]] = {}
         self._last_reads: list[tuple[Statement, list[Any]]] = []
         self._is_sending = False
         self.needs_no_savepoints = False
@@ -55,6 +57,15 @@ class Batch:
         _, fields = self._writes.setdefault(id(row), (row, None if names is None else {}))
         if fields is not None:
             fields.update(dict.fromkeys(names or ()))
+
+    def add_to(self, table: type[Model], pk: str, amounts: Mapping[str, Any]) -> None:
+        self._additions.setdefault((table, pk), Counter()).update(amounts)
+
+    def assume(self, premise: Statement) -> bool:
+        """Add a premise, unless it is too late for that."""
+        if self._premises:
+            self._premises = [*self._premises, premise]
+        return bool(self._premises)
 
     def _points_at_unsent_row(self, row: Model, names: Iterable[str]) -> bool:
         """It matters only where foreign keys are checked at once, as on MariaDB."""
@@ -85,9 +96,14 @@ class Batch:
         return statements.run(self._connection, [*before, *reads])[len(before) :]
 
     def _take_writes(self, only_if: str = "") -> list[Statement]:
-        taken = self._writes.values()
+        rows = self._writes.values()
+        additions = self._additions.items()
         self._writes = {}
-        return [writes.render(self._connection, row, names, only_if) for row, names in taken]
+        self._additions = {}
+        return [
+            *(writes.render(self._connection, row, names, only_if) for row, names in rows),
+            *(writes.render_addition(self._connection, *row, amounts, only_if) for row, amounts in additions),
+        ]
 
     def _finish(self) -> None:
         reads = [query for query, _ in self._last_reads]

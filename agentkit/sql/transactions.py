@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from django.db import Error, transaction
+from django.db.models import Model
 
 from agentkit.conf import settings
 from agentkit.sql import django_internals
@@ -47,7 +48,7 @@ def atomic(*reads: Read[Any]) -> Iterator[list[list[Any]]]:
 def all_or_nothing() -> Iterator[None]:
     """A transaction in which no error is caught, so that the `atomic` blocks inside it need no savepoints."""
     with atomic():
-        _batch().needs_no_savepoints = True
+        drop_savepoints()
         yield
 
 
@@ -61,6 +62,21 @@ def assuming(*premises: Read[Any]) -> Iterator[None]:
     with ExitStack() as stack:
         _enter(stack, connection(), premises)
         yield
+
+
+def also_assume(premise: Read[Any]) -> bool:
+    """One more for `assuming`, after the others. False if this is no such transaction, or has asked them already."""
+    return _batch().assume(premise.statement(connection()))
+
+
+def add_to(table: type[Model], pk: str, **amounts: Any) -> None:
+    """Add to some of a row's columns, after this transaction's other writes. Rows are locked in the order given."""
+    _batch().add_to(table, pk, amounts)
+
+
+def drop_savepoints() -> None:
+    """For the rest of a transaction in which no error will be caught."""
+    _batch().needs_no_savepoints = True
 
 
 def read_last(read: Read[T]) -> list[T]:

@@ -1,13 +1,14 @@
 """The engine's inserts and updates, without the ORM's compiler, which profiles showed to be most of a step."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any
 
 from django.db import connections, models
 from django.db.models import Model
+from django.utils import timezone
 
 from agentkit.sql.statements import Statement
 
@@ -24,6 +25,17 @@ def render(connection: Any, row: Model, names: Iterable[str] | None, only_if: st
         for name, field, ways in fields
     ]
     return Statement(sql, params)
+
+
+def render_addition(
+    connection: Any, table: type[Model], pk: str, amounts: Mapping[str, Any], only_if: str = ""
+) -> Statement:
+    """An update that adds to some of a row's columns, and so needn't have read them."""
+    quote = connection.ops.quote_name
+    sums = ", ".join(f"{quote(name)} = {quote(name)} + %s" for name in amounts)
+    sql = f"UPDATE {quote(table._meta.db_table)} SET {sums}, updated_at = %s WHERE id = %s"
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    return Statement(f"{sql} AND {only_if}" if only_if else sql, [*amounts.values(), now, pk])
 
 
 @cache

@@ -13,7 +13,8 @@ def main() -> None:
 
     owner, _ = get_user_model().objects.get_or_create(username="owner")
     agent = getattr(settings, "BENCH_AGENT", "plain")
-    race(lambda script: agentkit.run(agent, script, owner=owner).raise_for_status().output_text)
+    tenant = getattr(settings, "BENCH_TENANT", "")
+    race(lambda script: agentkit.run(agent, script, owner=owner, tenant=tenant).raise_for_status().output_text)
 
 
 if __name__ == "__main__":

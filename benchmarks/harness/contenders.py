@@ -16,6 +16,24 @@ from benchmarks.harness.script import Script
 
 PEERS = ("langgraph", "openai_agents", "pydantic_ai")
 
+
+def _as_in_a_real_project(context: str) -> dict[str, Any]:
+    """An atomic tool that takes `ctx`, a tenant, a TURN_CONTEXT and a spending cap."""
+    return {
+        "settings": {"BENCH_AGENT": "real", "BENCH_TENANT": "acme"},
+        "agentkit": {
+            "TURN_CONTEXT": f"benchmarks.project.agents.{context}",
+            "SPENDING_CAPS": [{"PER": "tenant", "PERIOD": "day", "LIMIT": "1000000"}],
+        },
+    }
+
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "agentkit_streaming": {},
+    "agentkit_real": _as_in_a_real_project("in_tenant"),
+    "agentkit_real_with_schemas": _as_in_a_real_project("in_schema"),
+}
+
 _NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -57,7 +75,9 @@ def contender(
     """`via` is another URL for the database. The options are those of `project_env`."""
     url = via or database.url
     streams = name == "agentkit_streaming"
-    name = name.removesuffix("_streaming")
+    if name in VARIANTS:
+        options |= VARIANTS[name]
+        name = "agentkit"
     env = {**_NO_TELEMETRY, "BENCH_OWN_DATABASE": url, "BENCH_MODEL_URL": model_url}
     if name == "agentkit":
         env |= project_env(url, model_url, "contender", stream=streams, **options)

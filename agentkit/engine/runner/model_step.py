@@ -80,7 +80,9 @@ class ModelCallStep(Step[Attempt]):
 
     def __init__(self, run: TurnRun, request: Request, *, is_streamed: bool, plan: summaries.Plan | None) -> None:
         self.run = run
-        reservation, self.request = limits.reserve(run.turn.conversation, run.tenant, run.model, request)
+        reservation, self.request = limits.reserve(
+            run.turn.conversation, run.tenant, run.model, request, run.counter_ids
+        )
         run.model_call = ledger.open_model_call(run.turn, run.model, reservation=reservation, summary=plan)
         self.model_call_id = run.model_call.pk
         self._sent = ModelRequest(run, self.model_call_id, is_streamed=is_streamed)

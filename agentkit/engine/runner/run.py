@@ -21,7 +21,7 @@ from agentkit.engine.runner import stand_ins
 from agentkit.engine.runner.claim import Claim
 from agentkit.engine.tool_context import project_code_with_context
 from agentkit.engine.tools.validation import NO_LONGER_AVAILABLE, ValidatedCall, read_call, validate_call
-from agentkit.engine.transitions import executions, ledger, transcript, turns
+from agentkit.engine.transitions import executions, ledger, spending, transcript, turns
 from agentkit.engine.transitions.executions import Result
 from agentkit.models import Message, ModelCall, Snapshot, ToolExecution, Turn
 from agentkit.models.engine_keys import NO_METADATA, EngineMetadata
@@ -118,6 +118,7 @@ class TurnRun:
         self.is_stale = True
         self.has_taken_a_step = False
         self.files: dict[str, bytes | None] = {}  # by attachment, so that storage is read once for the claim
+        self.counter_ids: spending.CounterIds = {}
         self.retry_in: float = 0  # seconds to wait before the model is asked again
         self.gives_way = False  # to other tenants, so it waits with no worker
         self.has_given_up_summarising = False  # for as long as the prompt fits without

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
+from django.db.models import ExpressionWrapper, F
 from django.utils import timezone
 from django.utils.translation import gettext
 
@@ -15,9 +15,31 @@ from agentkit.conf import PLATFORM, TenantSettings
 from agentkit.definitions.budget import dollars
 from agentkit.exceptions import ConfigurationError, LimitExceeded
 from agentkit.models import Conversation, ModelCall, ReplayRun, SpendingCounter
+from agentkit.models.fields import DollarField
 from agentkit.providers import Usage, prices, reply_limits
 from agentkit.providers.types import Billing
+from agentkit.sql import transactions
 from agentkit.sql.locking import for_update
+from agentkit.sql.prepared import Prepared
+
+CounterIds = dict[tuple[Any, ...], str]  # by what `_identity` gives
+
+_LOCKED = Prepared(
+    SpendingCounter,
+    lambda per, key, period, day: for_update(
+        SpendingCounter.objects.filter(per=per, key=key, period=period, starts_on=day)
+    ),
+)
+_THERE = Prepared(SpendingCounter, lambda pk: for_update(SpendingCounter.objects.filter(pk=pk)).values_list("pk"))
+# As a subtraction, since SQLite is given an amount as text, and would compare it as that.
+_WITH_ROOM = Prepared(
+    SpendingCounter,
+    lambda pk, most: for_update(
+        SpendingCounter.objects.alias(
+            excess=ExpressionWrapper(F("spent") + F("reserved") - most, DollarField())
+        ).filter(pk=pk, excess__lte=0)
+    ).values_list("pk"),
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -120,24 +142,33 @@ def check_room(conversation: Conversation, tenant: TenantSettings, model: str, m
             raise cap.refusal()
 
 
-def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal) -> dict[str, Any]:
-    counters = {}
+def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal, known: CounterIds) -> dict[str, Any]:
+    """A commit that can take it on trust that a `known` counter has room stays one statement."""
+    ids = []
     for cap, whose in caps_on(conversation, tenant):
-        defaults: dict[str, Any] = {"spent": partial(_in_ledger, cap, whose)}
-        counter, _ = for_update(SpendingCounter.objects.all()).get_or_create(**_identity(cap, whose), defaults=defaults)
-        if counter.spent + counter.reserved + amount > cap.limit:
-            raise cap.refusal()
-        counters[counter.pk] = counter
-    for counter in counters.values():
-        counter.write(reserved=counter.reserved + amount)
-    return {"amount": str(amount), "counters": list(counters)}
+        identity = _identity(cap, whose)
+        key = tuple(identity.values())
+        if not (key in known and transactions.also_assume(_WITH_ROOM(known[key], cap.limit - amount))):
+            counter = next(iter(_LOCKED(*key).fetch()), None) or _create(identity, _in_ledger(cap, whose))
+            if counter.spent + counter.reserved + amount > cap.limit:
+                raise cap.refusal()
+            known[key] = counter.pk
+        ids.append(known[key])
+    ids = list(dict.fromkeys(ids))  # two caps may share one
+    for pk in ids:
+        transactions.add_to(SpendingCounter, pk, reserved=amount)
+    return {"amount": str(amount), "counters": ids}
+
+
+def _create(identity: dict[str, Any], spent: Decimal) -> SpendingCounter:
+    return for_update(SpendingCounter.objects.all()).get_or_create(**identity, defaults={"spent": spent})[0]
 
 
 def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) -> None:
     held = Decimal(reservation["amount"]) if release else 0
     for pk in reservation["counters"]:
-        for counter in for_update(SpendingCounter.objects.filter(pk=pk)):
-            counter.write(spent=counter.spent + charge, reserved=counter.reserved - held)
+        transactions.also_assume(_THERE(pk))  # to keep their order, which the writes of one statement don't have
+        transactions.add_to(SpendingCounter, pk, spent=charge, reserved=-held)
 
 
 def _identity(cap: Cap, whose: dict[str, str]) -> dict[str, Any]:
