@@ -12,7 +12,7 @@ from benchmarks.harness.processes import wait_until
 from benchmarks.harness.script import Script
 
 CALLS = 3
-# The smaller also limits how many threads compete with Celery's own for the interpreter.
+# The first is the manual's. The smaller also limits how many threads compete with Celery's own for the interpreter.
 POOL_SIZES = (16, 4)
 
 
@@ -25,23 +25,24 @@ def run(options: Namespace) -> None:
         # One thread more than there are turns, for the task that looks at the others.
         with Deployment() as site, site.worker("threads", count + 1, database=pool) as worker:
             _hold(site, count)  # first, since it also has the worker start its threads and fill its pool
-            _race(site, psutil.Process(worker.process.pid), count, seconds)
-            _floor(site, psutil.Process(worker.process.pid), count, seconds)
+            ours = _race(site, psutil.Process(worker.process.pid), count, seconds)
+            floor = _floor(site, psutil.Process(worker.process.pid), count, seconds)
+            report.at_most("time against the floor", ours / floor, 1.15, "x")
 
 
-def _floor(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
+def _floor(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> float:
     script = Script(delay_ms=seconds * 1000)
     cpu_before = sum(worker.cpu_times()[:2])
     sent_at = site.console.call("dispatch", "bare_turn", count, str(script), CALLS)
     answers = "SELECT count(*) FROM project_note WHERE text = %s"
     wait_until("the bare turns", lambda: site.database.value(answers, script.answer) == count * CALLS, pause=0.25)
-    report.figure(
-        "the floor, a bare task: time against the ideal", (time.monotonic() - sent_at) / (CALLS * seconds), "x"
-    )
+    took = time.monotonic() - sent_at
+    report.figure("the floor, a bare task: time against the ideal", took / (CALLS * seconds), "x")
     report.figure("the floor's CPU time, a turn", 1000 * (sum(worker.cpu_times()[:2]) - cpu_before) / count, "ms")
+    return took
 
 
-def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> None:
+def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) -> float:
     script = Script(steps=CALLS - 1, delay_ms=seconds * 1000)
     connections = []
     memory = []
@@ -62,9 +63,10 @@ def _race(site: Deployment, worker: psutil.Process, count: int, seconds: int) ->
 
     report.figure("from the commit that sends them until the last has ended", took, "s")
     report.figure("the worker's CPU time, a turn", 1000 * cpu / count, "ms")
-    report.at_most("time against the ideal", took / (CALLS * seconds), 1.3, "x")
+    report.figure("time against the ideal", took / (CALLS * seconds), "x")
     report.at_most("peak database connections", max(connections), 20)
     report.at_most("peak resident memory", max(memory) / 1e6, 400, "MB")
+    return took
 
 
 def _hold(site: Deployment, count: int) -> None:
