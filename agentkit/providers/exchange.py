@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -20,7 +20,7 @@ from agentkit.exceptions import ModelError
 from agentkit.providers import errors, gpt, pool, sse, think_tags
 from agentkit.providers.body import Body
 from agentkit.providers.catalog import protocol_class
-from agentkit.providers.pacing import Pace
+from agentkit.providers.pacing import Pace, calling_when_drained
 from agentkit.providers.protocol import Channel, InProcess
 from agentkit.providers.redaction import Redactor
 from agentkit.providers.relay import Relay
@@ -46,6 +46,8 @@ class Exchange:
         self._lock = threading.Lock()
         self._was_answered = False
         self._pace = Pace()
+        self._unparsed: list[bytes] = []
+        self._parser = sse.EventParser()
         self._has_had_done = False
 
     @property
@@ -103,8 +105,8 @@ class Exchange:
     def _pass_on(self, channel: Channel, text: str) -> None:
         if self._aborted:
             raise ModelError("The request was aborted.", code="stream_cut")
-        self._relay.gathered.append((channel, text))
-        if not self._was_answered:  # a model in this process, which has no reads to go by
+        self._relay.add(channel, text)
+        if self._connection is None:  # a model in this process, which has no reads to go by
             self._relay.flush()
 
     def _hold(self, connection: pool.Connection | None) -> None:
@@ -135,42 +137,39 @@ class Exchange:
                 head += chunk
             whole = itertools.chain([head], chunks)
             if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"data:", b"event:", b"id:", b"retry:", b":")):
-                self._read_stream(whole, partial(connection.calling_when_drained, response))
+                self._read_stream(whole, response)
             else:
                 self._read(_text(whole), self._protocol.parse_body)
                 self._protocol.close()
 
-    def _read_stream(self, chunks: Iterator[bytes], calling_when_drained: Callable[..., Any]) -> None:
+    def _read_stream(self, chunks: Iterator[bytes], response: httpx.Response) -> None:
         """All that has arrived is taken from httpx first, and then parsed at once."""
-        parser = sse.EventParser()
-        unparsed: list[bytes] = []
-
-        def parse() -> None:
-            received = b"".join(unparsed)
-            unparsed.clear()
-            self._read_events(parser.feed(received))
-
-        def parse_and_pause() -> None:
-            parse()
-            if self._relay.has_begun:  # the first word is never kept waiting
-                self._pace.pause()
-
         try:
-            with self._pace, calling_when_drained(parse_and_pause):
+            with self._pace, calling_when_drained(response, self._parse_and_pause):
                 for chunk in chunks:
-                    unparsed.append(chunk)
-                    if len(unparsed) >= MOST_GATHERED:
-                        parse()
+                    self._unparsed.append(chunk)
+                    if len(self._unparsed) >= MOST_GATHERED:
+                        self._parse()
         except httpx.TransportError:
-            parse()
+            self._parse()
             if not self._has_had_done:
                 raise
         else:
-            parse()
-            self._read_events(parser.finish())
+            self._parse()
+            self._read_events(self._parser.finish())
         self._protocol.close()
         if self.reply.finish is None and not self._has_had_done:
             raise ModelError("The stream ended before the reply did.", code="stream_cut", transient=True)
+
+    def _parse_and_pause(self) -> None:
+        self._parse()
+        if self._relay.has_begun:  # the first word is never kept waiting
+            self._pace.pause()
+
+    def _parse(self) -> None:
+        received = b"".join(self._unparsed)
+        self._unparsed.clear()
+        self._read_events(self._parser.feed(received))
 
     def _read_events(self, events: list[sse.Event]) -> None:
         for name, data in events:

@@ -4,14 +4,20 @@ A model sends a word every few milliseconds, and waking a thread for each costs 
 that reads many streams lets each one gather for a moment. One that reads only a few takes every word as it comes.
 """
 
+import ssl
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
-STREAMS_READ_AT_ONCE = 4  # up to this many, there is no pause
-PAUSE_A_STREAM = 0.001
+import httpx
+
+MOST_UNPACED_STREAMS = 4
+PAUSE_PER_STREAM = 0.001
 LONGEST_PAUSE = 0.1
 
+_NOTHING_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _being_read: set["Pace"] = set()
 
 
@@ -19,7 +25,7 @@ class Pace:
     """For one stream. It is entered while that is being read."""
 
     def __init__(self) -> None:
-        self._resumed_at = 0.0
+        self._resumed_at = float("-inf")
         self._until_stopped = threading.Lock()  # a timed wait on a bare lock is much cheaper than on an Event
         self._until_stopped.acquire()
         self._is_stopped = False
@@ -33,7 +39,7 @@ class Pace:
 
     def pause(self) -> None:
         """Between two reads. The time spent on the last one counts, so a busy process adds less."""
-        period = min((len(_being_read) - STREAMS_READ_AT_ONCE) * PAUSE_A_STREAM, LONGEST_PAUSE)
+        period = min((len(_being_read) - MOST_UNPACED_STREAMS) * PAUSE_PER_STREAM, LONGEST_PAUSE)
         now = time.monotonic()
         left = self._resumed_at + period - now
         self._resumed_at = now + max(left, 0)
@@ -45,3 +51,33 @@ class Pace:
         if not self._is_stopped:
             self._is_stopped = True
             self._until_stopped.release()
+
+
+@contextmanager
+def calling_when_drained(response: httpx.Response, callback: Callable[[], None]) -> Iterator[None]:
+    """Meanwhile, call this whenever all that has arrived of a body has been handed on, before waiting for more.
+
+    httpx gives a body piece by piece and doesn't say which is the last for now, so its connection's `read` is wrapped.
+    What the callback raises therefore comes out of the body's iterator.
+    """
+    stream = response.extensions.get("network_stream")
+    if stream is None:  # a project's tests have mocked httpx
+        yield
+        return
+    read = stream.read
+
+    def read_or_call(max_bytes: int, timeout: float | None = None) -> bytes:
+        # Only trying can tell. Under TLS a readable socket may hold half a record, and an empty one hide whole ones.
+        try:
+            return bytes(read(max_bytes, 0))
+        except Exception as error:
+            if not isinstance(error.__cause__, _NOTHING_YET):
+                raise
+        callback()
+        return bytes(read(max_bytes, timeout))
+
+    stream.read = read_or_call
+    try:
+        yield
+    finally:
+        del stream.read

@@ -9,7 +9,7 @@ import os
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -39,26 +39,6 @@ class Connection:
         if isinstance(self._sender, httpx.Client):
             return self._sender.send(request, stream=True)
         return self._sender.handle_request(request)
-
-    @contextmanager
-    def calling_when_drained(self, response: httpx.Response, callback: Callable[[], None]) -> Iterator[None]:
-        """Meanwhile, call this whenever all that has arrived of a body has been handed on, before waiting for more.
-
-        httpx gives a body piece by piece and doesn't say which is the last for now, so its socket's `read` is wrapped.
-        """
-        stream = response.extensions["network_stream"]
-        read = stream.read
-
-        def call_and_read(max_bytes: int, timeout: float | None = None) -> bytes:
-            if not stream.get_extra_info("is_readable"):
-                callback()
-            return bytes(read(max_bytes, timeout))
-
-        stream.read = call_and_read
-        try:
-            yield
-        finally:
-            del stream.read
 
     def close(self) -> None:
         self._sender.close()

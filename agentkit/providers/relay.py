@@ -13,15 +13,18 @@ class Relay:
     """It joins the pieces that came together, sorts out reasoning in tags, and takes out credentials."""
 
     def __init__(self, redactor: Redactor, emit: Callable[[Channel, str], None]) -> None:
-        self.gathered: list[tuple[Channel, str]] = []
+        self._gathered: list[tuple[Channel, str]] = []
         self.has_begun = False
         self._splitter = think_tags.Splitter()
         self._redactor = redactor
         self._emit = emit
 
+    def add(self, channel: Channel, text: str) -> None:
+        self._gathered.append((channel, text))
+
     def flush(self) -> None:
-        gathered = self.gathered
-        self.gathered = []
+        gathered = self._gathered
+        self._gathered = []
         for channel, pieces in groupby(gathered, itemgetter(0)):
             text = "".join([piece for _, piece in pieces])
             self.has_begun = True

@@ -61,8 +61,11 @@ class Batch:
     def add_to(self, table: type[Model], pk: str, amounts: Mapping[str, Any]) -> None:
         self._additions.setdefault((table, pk), Counter()).update(amounts)
 
+    def unsent_additions(self, table: type[Model], pk: str) -> Mapping[str, Any]:
+        return self._additions.get((table, pk), {})
+
     def assume(self, premise: Statement) -> bool:
-        """Add a premise, unless it is too late for that."""
+        """Add a premise to those that still wait. If none does, there were none or they have been asked."""
         if self._premises:
             self._premises = [*self._premises, premise]
         return bool(self._premises)

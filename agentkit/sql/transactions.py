@@ -1,7 +1,7 @@
 """Transactions that a frozen process can't hold for ever."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -48,7 +48,7 @@ def atomic(*reads: Read[Any]) -> Iterator[list[list[Any]]]:
 def all_or_nothing() -> Iterator[None]:
     """A transaction in which no error is caught, so that the `atomic` blocks inside it need no savepoints."""
     with atomic():
-        drop_savepoints()
+        make_no_more_savepoints()
         yield
 
 
@@ -70,11 +70,16 @@ def also_assume(premise: Read[Any]) -> bool:
 
 
 def add_to(table: type[Model], pk: str, **amounts: Any) -> None:
-    """Add to some of a row's columns, after this transaction's other writes. Rows are locked in the order given."""
+    """Add to some of a row's columns, after this transaction's other writes."""
     _batch().add_to(table, pk, amounts)
 
 
-def drop_savepoints() -> None:
+def unsent_additions(table: type[Model], pk: str) -> Mapping[str, Any]:
+    """What `add_to` has yet to add to each column, which a premise won't see."""
+    return _batch().unsent_additions(table, pk)
+
+
+def make_no_more_savepoints() -> None:
     """For the rest of a transaction in which no error will be caught."""
     _batch().needs_no_savepoints = True
 

@@ -30,7 +30,7 @@ def render(connection: Any, row: Model, names: Iterable[str] | None, only_if: st
 def render_addition(
     connection: Any, table: type[Model], pk: str, amounts: Mapping[str, Any], only_if: str = ""
 ) -> Statement:
-    """An update that adds to some of a row's columns, and so needn't have read them."""
+    """An update that adds to some of a row's columns, and so needn't have read them. For agentkit's own tables."""
     quote = connection.ops.quote_name
     sums = ", ".join(f"{quote(name)} = {quote(name)} + %s" for name in amounts)
     sql = f"UPDATE {quote(table._meta.db_table)} SET {sums}, updated_at = %s WHERE id = %s"

@@ -72,7 +72,7 @@ atexit.register(publisher.finish)
 def publish(row_id: str, delta: list[Any] | None = None) -> None:
     """Send a piece of a turn's reply or, with none, word that a turn or a conversation has changed."""
     if url := settings.REDIS_URL:
-        publisher.put(url, PREFIX + row_id, json.dumps(delta))
+        publisher.put(url, PREFIX + row_id, json.dumps(delta, ensure_ascii=False))
 
 
 def notify_after_commit(row_id: str) -> None:

@@ -18,7 +18,7 @@ CHARS_A_SECOND = 20_000
 # Each delta repeats this many characters, so a watcher who has just subscribed needn't wait for the next flush.
 OVERLAP = 400
 
-# The status is a draft's fence: whoever revokes a claim also closes its model call. One that is locked is being closed.
+# The status is a draft's fence: whoever revokes a claim also closes its model call. A locked row is left for later.
 _RUNNING = Prepared(
     ModelCall,
     lambda ids: for_update(ModelCall.objects.filter(Among("pk", ids), status="running"), skip_locked=True).values_list(
@@ -53,11 +53,11 @@ class DraftWriter:
         size = sum(map(len, self.texts.values()))
         return size > self.flushed_size and now - self.flushed_at >= size / CHARS_A_SECOND
 
-    def flush(self, now: float) -> None:
+    def write(self) -> int:
+        """In a transaction that holds the fence. Returns the size of what it wrote."""
         texts = dict(self.texts)
         self._row.write(draft=texts)
-        self.flushed_size = sum(map(len, texts.values()))
-        self.flushed_at = now
+        return sum(map(len, texts.values()))
 
     @cached_property
     def _row(self) -> ModelCall:
@@ -77,10 +77,12 @@ class Flusher(Background[DraftWriter]):
             return
         try:
             with transactions.atomic(_RUNNING(list(due))) as (rows,):
-                for (model_call_id,) in rows:
-                    due[model_call_id].flush(now)
+                sizes = {due[model_call_id]: due[model_call_id].write() for (model_call_id,) in rows}
         finally:
             pools.release()  # tools may hold all of the pool but one, and turns need that
+        for writer, size in sizes.items():  # only now, so that after a failure they are still due
+            writer.flushed_size = size
+            writer.flushed_at = now
 
 
 flusher = Flusher()

@@ -69,6 +69,22 @@ def test_a_watcher_who_missed_deltas_on_redis_gets_them_from_the_rows(site, redi
     assert "reset" not in types(stream.until_text("One two "))
 
 
+def test_a_watcher_who_missed_the_first_delta_catches_up_with_the_next(
+    site, redis, broker, chat, model, worker, join, gate, monkeypatch
+):
+    monkeypatch.setattr(drafts, "CHARS_A_SECOND", 1e-12)
+    model.will(Reply(["Één ", "two ", "three"], before={1: gate, 2: threading.Event()}))
+    turn = agentkit.send(chat, "Hi")
+    eventually(lambda: any(writer.texts["text"] for writer in drafts.flusher.members()))
+    eventually(lambda: not bus.publisher.members())
+    stream = join(site, turn)
+    eventually(broker.pubsub_channels)
+    gate.set()
+
+    assert "reset" not in types(stream.until_text("Één two "))
+    assert turn.model_calls.get().draft is None
+
+
 def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, chat, model, worker, join):
     gates = [threading.Event() for _ in range(3)]
     model.will(Reply(["One ", "two ", "three ", "four"], before=dict(enumerate(gates, 1))))

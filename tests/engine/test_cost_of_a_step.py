@@ -1,6 +1,7 @@
 """Counts, never times."""
 
-from django.db import connection
+import pytest
+from django.db import connection, reset_queries
 from django.test.utils import CaptureQueriesContext
 
 import agentkit
@@ -8,20 +9,38 @@ from agentkit import Budget, tool
 from tests.support.provider import call
 
 
-def test_a_step_takes_two_commits_and_the_same_queries_at_the_hundredth_as_at_the_first(agent, model, owner):
-    marks = []
-    bot = agent(
-        tool(lambda: marks.append(len(connection.queries_log)), name="mark"), budget=Budget(steps=102, tool_calls=101)
-    )
-    model.will(*[call("mark")] * 101)
-    with CaptureQueriesContext(connection) as queries:
-        agentkit.run(bot, "hi", owner=owner).raise_for_status()
+@pytest.fixture
+def count_a_step(agent, model, owner):
+    """COMMIT, WITH, SELECT, INSERT and UPDATE, which must be the same in a turn's last step as in its first."""
 
-    first, last = ([query["sql"].split()[0] for query in queries[a:b]] for a, b in (marks[:2], marks[-2:]))
-    assert first == last
-    counts = [first.count(word) for word in ("COMMIT", "WITH", "SELECT", "INSERT", "UPDATE")]
+    def count(steps):
+        marks = []
+        mark = tool(lambda: marks.append(len(connection.queries_log)), name="mark")
+        bot = agent(mark, budget=Budget(steps=steps + 2, tool_calls=steps + 1))
+        model.will(*[call("mark")] * (steps + 1))
+        reset_queries()
+        with CaptureQueriesContext(connection) as queries:
+            agentkit.run(bot, "hi", owner=owner, tenant="acme").raise_for_status()
+
+        first, last = ([query["sql"].split()[0] for query in queries[a:b]] for a, b in (marks[:2], marks[-2:]))
+        assert first == last
+        return [first.count(word) for word in ("COMMIT", "WITH", "SELECT", "INSERT", "UPDATE")]
+
+    return count
+
+
+def test_a_step_takes_two_commits_and_the_same_queries_at_the_hundredth_as_at_the_first(count_a_step):
     expected = {"postgresql": [2, 2, 0, 0, 0], "mysql": [2, 0, 5, 4, 5], "sqlite": [2, 0, 5, 4, 7]}
-    assert counts == expected[connection.vendor]
+    assert count_a_step(100) == expected[connection.vendor]
+
+
+def test_spending_caps_add_no_statement_on_postgresql_and_two_a_commit_each_elsewhere(count_a_step, configure):
+    configure(
+        PRICES={"fake:m": {"input": "1", "output": "1"}},
+        SPENDING_CAPS=[{"PER": per, "PERIOD": "day", "LIMIT": "5"} for per in ("owner", "tenant")],
+    )
+    expected = {"postgresql": [2, 2, 0, 0, 0], "mysql": [2, 0, 9, 4, 9], "sqlite": [2, 0, 9, 4, 11]}
+    assert count_a_step(3) == expected[connection.vendor]
 
 
 def test_an_api_list_takes_the_same_queries_however_many_rows(api, chat, agent, model, owner):

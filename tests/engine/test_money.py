@@ -92,6 +92,19 @@ def test_with_room_for_one_call_twenty_concurrent_turns_make_one(capped, model, 
     assert counter() == (Decimal("0.6"), 0)
 
 
+@pytest.mark.parametrize("name", ["one", "unknown"])  # the next call opens in the tool's commit, or in the reply's
+@pytest.mark.parametrize(("tokens", "requests"), [(50, 2), (51, 1), (200, 1)])
+def test_the_next_call_is_made_only_if_it_fits_beside_what_the_last_really_cost(
+    agent, configure, model, owner, name, tokens, requests
+):
+    configure(PRICES=PRICES, SPENDING_CAPS=[{"PER": "owner", "PERIOD": "day", "LIMIT": "0.75"}])
+    model.will(Reply(calls=[call(name)], usage=(0, tokens)))
+    turn = agentkit.run(agent(one, model_settings={"max_tokens": 25}), "hi", owner=owner)
+    assert len(model.prompts) == requests
+    assert (turn.error or {}).get("code") == (None if requests == 2 else "spending_cap")
+    assert counter() == (turn.model_calls.totals()["known_cost"], 0)
+
+
 def test_a_cap_refuses_new_turns_until_the_next_day_whatever_is_deleted(capped, model, owner, chat):
     model.will(Reply(["ok"], usage=(0, 60)))
     agentkit.run(chat, "hi")

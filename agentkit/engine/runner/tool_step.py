@@ -116,7 +116,7 @@ class AtomicToolStep(Step[Result]):
             if not in_time():
                 raise Abandoned
             self.run.claim.on_end = None  # the commit may end the claim, and its hooks still need the connection
-            transactions.drop_savepoints()
+            transactions.make_no_more_savepoints()  # an error from here on undoes the tool too
             # The fence comes last. Held while the tool ran, it would block the heartbeat and `cancel`.
             return commit(self.run, self, result)
 

@@ -30,13 +30,13 @@ _LOCKED = Prepared(
         SpendingCounter.objects.filter(per=per, key=key, period=period, starts_on=day)
     ),
 )
-_THERE = Prepared(SpendingCounter, lambda pk: for_update(SpendingCounter.objects.filter(pk=pk)).values_list("pk"))
+_EXISTING = Prepared(SpendingCounter, lambda pk: for_update(SpendingCounter.objects.filter(pk=pk)).values_list("pk"))
 # As a subtraction, since SQLite is given an amount as text, and would compare it as that.
 _WITH_ROOM = Prepared(
     SpendingCounter,
-    lambda pk, most: for_update(
+    lambda pk, ceiling: for_update(
         SpendingCounter.objects.alias(
-            excess=ExpressionWrapper(F("spent") + F("reserved") - most, DollarField())
+            excess=ExpressionWrapper(F("spent") + F("reserved") - ceiling, DollarField())
         ).filter(pk=pk, excess__lte=0)
     ).values_list("pk"),
 )
@@ -143,13 +143,15 @@ def check_room(conversation: Conversation, tenant: TenantSettings, model: str, m
 
 
 def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal, known: CounterIds) -> dict[str, Any]:
-    """A commit that can take it on trust that a `known` counter has room stays one statement."""
+    """`known` has the counters that this worker has seen. They needn't be read, so a commit stays one statement."""
     ids = []
     for cap, whose in caps_on(conversation, tenant):
         identity = _identity(cap, whose)
         key = tuple(identity.values())
-        if not (key in known and transactions.also_assume(_WITH_ROOM(known[key], cap.limit - amount))):
-            counter = next(iter(_LOCKED(*key).fetch()), None) or _create(identity, _in_ledger(cap, whose))
+        is_assumed = key in known and _assume_room(known[key], cap.limit - amount)
+        if not is_assumed:
+            read = _LOCKED(cap.per, identity["key"], cap.period, identity["starts_on"])
+            counter = next(iter(read.fetch()), None) or _create(identity, _in_ledger(cap, whose))
             if counter.spent + counter.reserved + amount > cap.limit:
                 raise cap.refusal()
             known[key] = counter.pk
@@ -160,6 +162,13 @@ def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal,
     return {"amount": str(amount), "counters": ids}
 
 
+def _assume_room(counter_id: str, ceiling: Decimal) -> bool:
+    """Make it a premise of this commit, if it still takes any, that the counter is no higher than `ceiling`."""
+    # The same commit may settle the last call, and for more than that had reserved.
+    unsent = sum(transactions.unsent_additions(SpendingCounter, counter_id).values())
+    return transactions.also_assume(_WITH_ROOM(counter_id, ceiling - unsent))
+
+
 def _create(identity: dict[str, Any], spent: Decimal) -> SpendingCounter:
     return for_update(SpendingCounter.objects.all()).get_or_create(**identity, defaults={"spent": spent})[0]
 
@@ -167,7 +176,7 @@ def _create(identity: dict[str, Any], spent: Decimal) -> SpendingCounter:
 def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) -> None:
     held = Decimal(reservation["amount"]) if release else 0
     for pk in reservation["counters"]:
-        transactions.also_assume(_THERE(pk))  # to keep their order, which the writes of one statement don't have
+        transactions.also_assume(_EXISTING(pk))  # locks them in order, as one statement's writes don't
         transactions.add_to(SpendingCounter, pk, spent=charge, reserved=-held)
 
 
