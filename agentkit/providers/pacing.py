@@ -65,19 +65,30 @@ def calling_when_drained(response: httpx.Response, callback: Callable[[], None])
         yield
         return
     read = stream.read
+    is_tls = stream.get_extra_info("ssl_object") is not None
+    may_have_more = True
 
     def read_or_call(max_bytes: int, timeout: float | None = None) -> bytes:
-        # Only trying can tell. Under TLS a readable socket may hold half a record, and an empty one hide whole ones.
-        try:
-            return bytes(read(max_bytes, 0))
-        except Exception as error:
-            if not isinstance(error.__cause__, _NOTHING_YET):
-                raise
-        callback()
-        return bytes(read(max_bytes, timeout))
+        nonlocal may_have_more
+        received = _without_waiting(read, max_bytes) if may_have_more else None
+        if received is None:
+            callback()
+            received = bytes(read(max_bytes, timeout))
+        may_have_more = is_tls or len(received) == max_bytes  # TLS gives one record, and a bare socket all it has
+        return received
 
     stream.read = read_or_call
     try:
         yield
     finally:
         del stream.read
+
+
+def _without_waiting(read: Callable[[int, float], bytes], max_bytes: int) -> bytes | None:
+    """Only trying can tell. Under TLS a readable socket may hold half a record, and an empty one hide whole ones."""
+    try:
+        return read(max_bytes, 0)
+    except Exception as error:
+        if isinstance(error.__cause__, _NOTHING_YET):
+            return None
+        raise
