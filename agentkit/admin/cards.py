@@ -9,7 +9,7 @@ from typing import Any
 from django.utils.translation import gettext
 
 from agentkit.admin.base import pretty
-from agentkit.engine.verbs import edits
+from agentkit.engine.verbs import argument_changes
 from agentkit.exceptions import InvalidInput
 from agentkit.models import ToolExecution
 from agentkit.text import as_text, referred_to
@@ -47,7 +47,9 @@ class ApprovalCard:
     @property
     def fields(self) -> list[Field]:
         shown = self.execution.arguments_to_approve
-        return [Field(PREFIX + name, name, _text_of(shown.get(name))) for name in edits.editable(self.execution)]
+        return [
+            Field(PREFIX + name, name, _text_of(shown.get(name))) for name in argument_changes.editable(self.execution)
+        ]
 
     def read(self, posted: Mapping[str, Any]) -> dict[str, Any] | None:
         """The arguments whose text has been changed."""

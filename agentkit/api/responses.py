@@ -7,7 +7,7 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.engine.transitions import outputs
-from agentkit.engine.verbs import edits
+from agentkit.engine.verbs import argument_changes
 from agentkit.engine.verbs.answers import may_answer
 from agentkit.engine.verbs.approvals import may_decide
 from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolExecution, Turn
@@ -276,7 +276,7 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
         return shown
 
     def get_editable(self, execution: ToolExecution) -> list[str]:
-        return edits.editable(execution) if execution.is_awaiting_approval else []
+        return argument_changes.editable(execution) if execution.is_awaiting_approval else []
 
 
 class ModelCallOut(serializers.ModelSerializer[ModelCall]):

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 from agentkit.api import filters, requests, responses
 from agentkit.api.base import Operation, View
 from agentkit.api.pagination import OldestFirst
-from agentkit.engine.verbs import edits
+from agentkit.engine.verbs import argument_changes
 from agentkit.engine.verbs.approvals import approve, decidable_by, deny
 from agentkit.exceptions import InvalidInput
 
@@ -41,7 +41,7 @@ class Approve(View):
             if data.get(name) and data[name] not in (shown["arguments"], shown["validated_arguments"])
         }
         for name in changed:
-            if name != "arguments" or shown["arguments"] is None or not edits.editable(execution):
+            if name != "arguments" or shown["arguments"] is None or not argument_changes.editable(execution):
                 message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
                 raise InvalidInput(message.format(name=name), field=name)
         approved = approve(execution, by=request.user, reason=data["reason"], arguments=changed.get("arguments"))

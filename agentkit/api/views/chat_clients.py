@@ -18,7 +18,7 @@ from agentkit.api.base import Operation, View
 from agentkit.api.edits import are_allowed_in
 from agentkit.api.outline import MOST_MESSAGES
 from agentkit.api.requests import Input
-from agentkit.engine.verbs import edits
+from agentkit.engine.verbs import argument_changes
 from agentkit.engine.verbs.answers import resolve
 from agentkit.engine.verbs.approvals import approve, deny
 from agentkit.exceptions import Conflict, InvalidInput
@@ -192,7 +192,7 @@ def _edits_in(payload: dict[str, Any], execution: ToolExecution) -> Any:
     given = {name: payload[name] for name in ("editedArgs", "arguments") if payload.get(name) not in (None, {}, [], "")}
     for name in given:
         # The call would run with its stored arguments, which are not what this person agreed to.
-        if len(given) > 1 or execution.private or not edits.editable(execution):
+        if len(given) > 1 or execution.private or not argument_changes.editable(execution):
             message = gettext("A call's arguments can't be edited. Approve it without `{name}`, or decline it.")
             raise InvalidInput(message.format(name=name), field="resume")
     return next(iter(given.values()), None)

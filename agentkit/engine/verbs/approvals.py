@@ -11,7 +11,7 @@ from agentkit.definitions import registry
 from agentkit.definitions.approval import Approval
 from agentkit.engine.locks import locked_execution
 from agentkit.engine.transitions import executions, turns
-from agentkit.engine.verbs import edits, inputs
+from agentkit.engine.verbs import argument_changes, inputs
 from agentkit.exceptions import Conflict, NotAllowed
 from agentkit.models import ToolExecution
 from agentkit.models.tool_execution import ToolExecutionQuerySet
@@ -25,7 +25,7 @@ def approve(
         return _decide(executions.approve, execution, by, reason)
     seen = ToolExecution.objects.select_related("turn__conversation").get(pk=execution.pk)
     # If it can't be decided on, that is the error to give, and not one about the arguments.
-    edit = edits.read(seen, arguments) if seen.is_awaiting_approval and may_decide(by, seen) else None
+    edit = argument_changes.read(seen, arguments) if seen.is_awaiting_approval and may_decide(by, seen) else None
 
     def edit_and_approve(locked: ToolExecution, by: Any, reason: str) -> None:
         if edit is None or edit.before != locked.arguments_to_approve:

@@ -41,7 +41,7 @@ class AGUIEncoder(ChunkEncoder):
         self.run = run
         self.link_to = link_to
         self.is_before_1 = is_before_1
-        self.is_replay = self.can_take_back and bool(answered)
+        self.is_rejoining = self.can_take_back and bool(answered)
         self.already_shown = set() if self.can_take_back else _ids_in(answered)
         # A snapshot can't remove reasoning, but it can empty it.
         emptied = [{**each, "content": ""} for each in answered if each.get("role") == "reasoning"]
@@ -52,7 +52,7 @@ class AGUIEncoder(ChunkEncoder):
         self.calls_shown: set[str] = set()
 
     def opening(self) -> str:
-        chunks = [{"type": "RUN_STARTED", **self.run}, *([self._snapshot()] if self.is_replay else [])]
+        chunks = [{"type": "RUN_STARTED", **self.run}, *([self._snapshot()] if self.is_rejoining else [])]
         return "".join(map(data_line, chunks))
 
     def chunks(self, batch: list[Event]) -> Iterator[Chunk]:
