@@ -16,9 +16,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
 from agentkit.admin.search import Found, Search
-from agentkit.definitions import registry
 from agentkit.exceptions import Conflict, InvalidInput, NotAllowed
-from agentkit.text import clean
 
 
 class CappedPaginator(Paginator):  # type: ignore[type-arg]
@@ -139,21 +137,6 @@ class PageAdmin(ReadOnlyAdmin):
         """Empty for a list that this user may not view."""
         name = f"admin:agentkit_{model._meta.model_name}_changelist"
         return reverse(name, current_app=self.admin_site.name) if self.may_view(request, model) else ""
-
-
-def agent_filter(path: str) -> type[admin.SimpleListFilter]:
-    class AgentFilter(admin.SimpleListFilter):
-        title = _("agent")
-        parameter_name = "agent"
-
-        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-            # From the registry, since finding them in the table would read all of it.
-            return [(name, name) for name in sorted({*registry.agents, *filter(None, [self.value()])})]
-
-        def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-            return queryset.filter(**{path: clean(value)}) if (value := self.value()) else queryset
-
-    return AgentFilter
 
 
 def pretty(data: object) -> str:

@@ -10,7 +10,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted
+from agentkit.admin.base import ReadOnlyAdmin, preformatted
+from agentkit.admin.filters import agent_filter
 from agentkit.admin.search import Found, Search
 from agentkit.engine.verbs.people import may_take_over
 from agentkit.models import Attachment, Conversation, Message, Turn

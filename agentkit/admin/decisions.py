@@ -4,7 +4,8 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter
+from agentkit.admin.base import ReadOnlyAdmin
+from agentkit.admin.filters import agent_filter
 from agentkit.admin.search import Search
 from agentkit.models import Decision
 

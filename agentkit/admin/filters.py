@@ -9,6 +9,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.conf import settings
+from agentkit.definitions import registry
 from agentkit.exceptions import OUTAGE_CODES
 from agentkit.models import Conversation, Turn
 from agentkit.models.fields import DatabaseNow
@@ -23,6 +24,21 @@ def has_tenants() -> bool:
     """By the settings or the latest conversations, since to be sure of a no would take reading them all."""
     latest = Conversation.objects.order_by("-created_at").values_list("tenant", flat=True)[:LATEST]
     return bool(settings.TENANT_RESOLVER or settings.TENANT_SETTINGS) or any(latest)
+
+
+def agent_filter(path: str) -> type[admin.SimpleListFilter]:
+    class AgentFilter(admin.SimpleListFilter):
+        title = _("agent")
+        parameter_name = "agent"
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            # From the registry, since finding them in the table would read all of it.
+            return [(name, name) for name in sorted({*registry.agents, *filter(None, [self.value()])})]
+
+        def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+            return queryset.filter(**{path: clean(value)}) if (value := self.value()) else queryset
+
+    return AgentFilter
 
 
 def tenant_filter(path: str) -> type[admin.SimpleListFilter]:

@@ -8,8 +8,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
-from agentkit.admin.base import ReadOnlyAdmin, agent_filter, preformatted
+from agentkit.admin.base import ReadOnlyAdmin, preformatted
 from agentkit.admin.conversations import SHOWN
+from agentkit.admin.filters import agent_filter
 from agentkit.admin.search import Found, Search
 from agentkit.blocks import calls_of
 from agentkit.models import Conversation, Message

@@ -6,8 +6,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
-from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted, pretty
-from agentkit.admin.filters import tenant_filter
+from agentkit.admin.base import AttemptAdmin, preformatted, pretty
+from agentkit.admin.filters import agent_filter, tenant_filter
 from agentkit.admin.search import Search
 from agentkit.engine.prompt import assembly
 from agentkit.models import ModelCall

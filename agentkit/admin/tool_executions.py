@@ -7,8 +7,8 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
-from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
-from agentkit.admin.filters import only_filter
+from agentkit.admin.base import AttemptAdmin, preformatted
+from agentkit.admin.filters import agent_filter, only_filter
 from agentkit.admin.search import Search
 from agentkit.conf import settings
 from agentkit.engine.verbs import checking, control

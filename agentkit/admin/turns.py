@@ -8,7 +8,8 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display, filters, moving, replaying, retrying, waterfall
-from agentkit.admin.base import AttemptAdmin, agent_filter, preformatted
+from agentkit.admin.base import AttemptAdmin, preformatted
+from agentkit.admin.filters import agent_filter
 from agentkit.admin.search import Search
 from agentkit.admin.usage_sums import COUNTED_TURNS
 from agentkit.conf import settings

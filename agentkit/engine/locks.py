@@ -77,6 +77,15 @@ def locked_turn(turn_id: str, *, skip_locked: bool = False) -> Iterator[Turn | N
         yield turn
 
 
+@contextmanager
+def locked_lead(turn: Turn) -> Iterator[Turn]:
+    """A transaction that holds a turn, and gives the one that absorbed it if there is one."""
+    with locked_turn(turn.pk) as locked:
+        if locked is None:
+            raise Turn.DoesNotExist(f"Turn {turn.pk} has been deleted.")
+        yield locked.conversation.turns.get(pk=locked.absorbed_by_id) if locked.absorbed_by_id else locked
+
+
 def relative(locked: Turn, turn_id: str) -> Turn:
     """Another turn of the same tree, which the lock that is held covers too."""
     turn = Turn.objects.select_related("conversation").get(pk=turn_id)

@@ -1,12 +1,10 @@
 """Cancelling and retrying. A steering turn that was absorbed shares the fate of the turn that absorbed it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import overload
 
 from django.utils.translation import gettext
 
-from agentkit.engine.locks import locked_conversation, locked_execution, locked_turn
+from agentkit.engine.locks import locked_conversation, locked_execution, locked_lead
 from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.replacing import has_changed_hands_since, refuse_if_withdrawn
@@ -106,11 +104,3 @@ def redeliver(delivery: Delivery) -> Delivery:
             raise Conflict(gettext("This delivery is running, or has been completed."))
         deliveries.reopen(locked)
         return rows.get()
-
-
-@contextmanager
-def locked_lead(turn: Turn) -> Iterator[Turn]:
-    with locked_turn(turn.pk) as locked:
-        if locked is None:
-            raise Turn.DoesNotExist(f"Turn {turn.pk} has been deleted.")
-        yield locked.conversation.turns.get(pk=locked.absorbed_by_id) if locked.absorbed_by_id else locked

@@ -3,8 +3,8 @@ from typing import Any
 from django.utils.translation import gettext
 
 from agentkit import identity
+from agentkit.engine.locks import locked_lead
 from agentkit.engine.verbs import inputs
-from agentkit.engine.verbs.control import locked_lead
 from agentkit.exceptions import Conflict, InvalidInput, NotAllowed, shorten
 from agentkit.models import Turn
 from agentkit.streaming import bus
