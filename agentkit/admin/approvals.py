@@ -12,7 +12,7 @@ from agentkit import identity
 from agentkit.admin.base import PageAdmin
 from agentkit.admin.cards import ApprovalCard, QuestionCard
 from agentkit.engine.verbs.answers import answerable_by, may_answer, resolve
-from agentkit.engine.verbs.approvals import approve, decidable_by, deny, may_decide
+from agentkit.engine.verbs.approvals import LONGEST_REASON, approve, decidable_by, deny, may_decide
 from agentkit.exceptions import Conflict, InvalidInput, NotAllowed, shorten
 from agentkit.models import Decision, ToolExecution
 from agentkit.models.pages import ApprovalsPage
@@ -39,6 +39,7 @@ class ApprovalsAdmin(PageAdmin):
             "questions": list(map(QuestionCard, questions)),
             "approvals_page": approvals,
             "questions_page": questions,
+            "longest_reason": LONGEST_REASON,
             "recent": _recent_decisions(request.user),
         }
         return TemplateResponse(request, "admin/agentkit/approvals.html", self.page_context(request) | context)

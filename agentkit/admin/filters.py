@@ -14,6 +14,7 @@ from agentkit.exceptions import OUTAGE_CODES
 from agentkit.models import Conversation, Turn
 from agentkit.models.fields import DatabaseNow
 from agentkit.models.tenant_limit import TenantLimit
+from agentkit.models.turn import RATINGS_BY_WORD
 from agentkit.text import clean
 
 LATEST = 100
@@ -140,13 +141,12 @@ class EndedFilter(admin.SimpleListFilter):
 class RatingFilter(admin.SimpleListFilter):
     title = _("rating")
     parameter_name = "rating"
-    ratings = {"good": [1], "bad": [-1], "any": [1, -1]}
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
         return [("good", _("Good")), ("bad", _("Bad")), ("any", _("Either"))]
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        wanted = self.ratings.get(self.value() or "")
+        wanted = RATINGS_BY_WORD.get(self.value() or "")
         return queryset.rated().filter(rating__in=wanted) if wanted else queryset
 
 

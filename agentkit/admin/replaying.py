@@ -70,7 +70,8 @@ def ask_or_start(model_admin: ReadOnlyAdmin, request: HttpRequest, turns: Any) -
 
 def _start(turns: Any, agent: str, model: str, question: str, max_cost: Any, **_others: Any) -> ReplayRun:
     from agentkit import evaluation  # not at start-up
+    from agentkit.evaluation.scorers import DEFAULT_SCORERS
 
     judges = [evaluation.judge(question)] if question else []
-    scorers: list[Any] = [evaluation.same_calls, evaluation.cost_change, evaluation.time_change, *judges]
+    scorers: list[Any] = [*DEFAULT_SCORERS, *judges]
     return evaluation.replay(turns, agent=agent, model=model, scorers=scorers, wait=False, max_cost=max_cost)

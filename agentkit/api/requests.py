@@ -6,7 +6,7 @@ from django.utils.translation import gettext
 from rest_framework import serializers
 
 from agentkit.api import fields
-from agentkit.engine.verbs import checking, inputs, rating
+from agentkit.engine.verbs import approvals, checking, inputs, rating
 from agentkit.models.engine_keys import IfBusy
 from agentkit.models.model_call import GROUPINGS
 
@@ -59,7 +59,7 @@ class Rating(Input):
 
 
 class Decision(Input):
-    reason = fields.Text(max_length=2000, allow_blank=True, default="")
+    reason = fields.Text(max_length=approvals.LONGEST_REASON, allow_blank=True, default="")
 
 
 class Approval(Decision):

@@ -44,3 +44,6 @@ def time_change(original: Turn, replayed: Turn) -> float | None:
 
 def _milliseconds_of(turn: Turn) -> int:
     return turn.model_calls.aggregate(total=Sum("latency_ms"))["total"] or 0
+
+
+DEFAULT_SCORERS: tuple[Scorer, ...] = (same_calls, cost_change, time_change)  # in the admin and `replay_turns`

@@ -20,6 +20,7 @@ from agentkit.models.tool_execution import ToolExecution
 
 ENDED = ("completed", "failed", "cancelled", "stale")
 INPUT_REJECTED = "input_rejected"  # an error's code
+RATINGS_BY_WORD = {"good": [1], "bad": [-1], "any": [1, -1]}  # how staff choose rated turns
 
 
 def no_usage() -> dict[str, int]:

@@ -17,7 +17,7 @@ def top_conversation_id(context: ToolContext) -> str:
     """The conversation that the owner sees, which its sub-agents share. A replay reads the stores of its original's."""
     if context.conversation.is_replay:
         return Turn.objects.values_list("conversation", flat=True).get(replays=context.conversation.replay_id)
-    return context.conversation.root_id or context.conversation.pk
+    return context.conversation.top_id
 
 
 def store_tool(name: str, method: Callable[..., Any], effect: Effect) -> Tool[..., Any]:

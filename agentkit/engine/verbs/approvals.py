@@ -16,6 +16,8 @@ from agentkit.exceptions import Conflict, NotAllowed
 from agentkit.models import ToolExecution
 from agentkit.models.tool_execution import ToolExecutionQuerySet
 
+LONGEST_REASON = 2000
+
 
 def approve(
     execution: ToolExecution, *, by: Any, reason: str = "", arguments: Mapping[str, Any] | None = None
@@ -45,7 +47,7 @@ def deny(execution: ToolExecution, *, by: Any, reason: str = "") -> ToolExecutio
 def _decide(
     transition: Callable[[ToolExecution, Any, str], None], given: ToolExecution, by: Any, reason: str
 ) -> ToolExecution:
-    reason = inputs.text(reason, "reason", 2000)
+    reason = inputs.text(reason, "reason", LONGEST_REASON)
     with locked_execution(given) as execution:
         rule = rule_for(execution)
         objection = _objection(by, execution)

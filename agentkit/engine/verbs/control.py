@@ -8,6 +8,7 @@ from agentkit.engine.locks import locked_conversation, locked_execution, locked_
 from agentkit.engine.transitions import deliveries, turns
 from agentkit.engine.verbs import inputs
 from agentkit.engine.verbs.replacing import has_changed_hands_since, refuse_if_withdrawn
+from agentkit.engine.verbs.sending import group_deleted
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.models.turn import INPUT_REJECTED
@@ -74,7 +75,7 @@ def retry(turn: Turn, *, model: str = "") -> Turn:
         if lead.conversation.is_replay:
             raise Conflict(gettext("A replay can't be retried. Replay the original again."))
         if lead.conversation.is_of_group and lead.conversation.group_id is None:
-            raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
+            raise group_deleted()
         if not _is_latest(lead):
             raise Conflict(gettext("Only the conversation's latest turn can be retried."))
         if lead.is_unheard_outcome:

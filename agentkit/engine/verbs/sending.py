@@ -99,8 +99,12 @@ def send(
 
 def _group_of(conversation: Conversation) -> AgentGroup:
     if conversation.group is None:
-        raise Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
+        raise group_deleted()
     return conversation.group
+
+
+def group_deleted() -> Conflict:
+    return Conflict(gettext("This conversation's group has been deleted."), code="group_deleted")
 
 
 def _apply_if_busy(conversation: Conversation, if_busy: IfBusy) -> None:

@@ -8,14 +8,15 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from agentkit import evaluation
 from agentkit.evaluation import naming, reports, runs
+from agentkit.evaluation.scorers import DEFAULT_SCORERS
 from agentkit.exceptions import AgentkitError, suggest
 from agentkit.management.arguments import day, days_of
 from agentkit.management.terminal import printable
 from agentkit.models import ReplayRun, Turn
-from agentkit.models.turn import TurnQuerySet
+from agentkit.models.turn import RATINGS_BY_WORD, TurnQuerySet
 from agentkit.text import clean
 
-RATINGS = {"good": [1], "1": [1], "bad": [-1], "-1": [-1], "any": [1, -1]}
+RATINGS = RATINGS_BY_WORD | {"1": [1], "-1": [-1]}
 MOST_LISTED = 20
 SECONDS_BETWEEN_LINES = 2
 
@@ -104,7 +105,7 @@ def _chosen(options: dict[str, Any]) -> TurnQuerySet:
 def _scorers(options: dict[str, Any]) -> dict[str, Any]:
     judges = [] if options["judge"] is None else [evaluation.judge(options["judge"], model=options["judge_model"])]
     own = naming.by_name([*_listed(options["scorer"]), *judges])
-    return naming.by_name([evaluation.same_calls, evaluation.cost_change, evaluation.time_change]) | own
+    return naming.by_name(DEFAULT_SCORERS) | own
 
 
 def _listed(given: object) -> list[Any]:
