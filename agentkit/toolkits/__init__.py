@@ -1,4 +1,4 @@
-"""Things to give an agent. They use the engine's seams, and the engine doesn't know them."""
+"""Things to give an agent. They are built on the engine, which doesn't know them."""
 
 from agentkit.definitions.toolkit import Toolkit
 from agentkit.toolkits.board import TaskBoard
