@@ -7,7 +7,7 @@ AgentkitError
 ├── Conflict               the turn's or execution's status forbids it (409)
 ├── IdempotencyMismatch    the key was used for another request (422)
 ├── LimitExceeded          a queue is full or a cap is spent (429)
-├── InTransaction          `run` or `wait_for` was called inside a transaction
+├── InTransaction          `run`, `wait_for` or `evaluation.replay` was called inside a transaction
 ├── TurnFailed             from `turn.raise_for_status()`
 ├── ToolError              raised by a tool, to tell the model what went wrong
 │   └── OutcomeUnknown     ...and that it can't tell whether its effect happened
