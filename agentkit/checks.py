@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 from celery import current_app
@@ -89,8 +90,8 @@ def _entries() -> Iterator[CheckMessage]:
             yield Error(str(error), id="agentkit.E003")
     for name in _HOOKS:
         try:
-            if path := getattr(settings, name):
-                import_string(path)
+            if (path := getattr(settings, name)) and iscoroutinefunction(import_string(path)):
+                yield Error(f'AGENTKIT["{name}"] must be a plain function, not an async one.', id="agentkit.E003")
         except ImportError as error:
             yield Error(f'AGENTKIT["{name}"] can\'t be imported.', str(error), id="agentkit.E004")
     yield from _middleware()

@@ -1,5 +1,6 @@
 """The project's own answers to "which tenant?" and "may they?", from the functions that its settings name."""
 
+import inspect
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -8,11 +9,23 @@ from django.core.exceptions import ValidationError
 from django.utils.module_loading import import_string
 
 from agentkit.conf import settings
+from agentkit.exceptions import ConfigurationError
 from agentkit.text import clean
 
 
+def plain_answer(answer: object, asked: str) -> object:
+    """What an async function returns is always true, so it would let everyone in."""
+    if inspect.isawaitable(answer):
+        if inspect.iscoroutine(answer):
+            answer.close()
+        raise ConfigurationError(f"{asked} must be a plain function, not an async one.")
+    return answer
+
+
 def tenant_of(request: Any) -> str:
-    tenant = import_string(settings.TENANT_RESOLVER)(request) if settings.TENANT_RESOLVER else None
+    if not settings.TENANT_RESOLVER:
+        return ""
+    tenant = plain_answer(import_string(settings.TENANT_RESOLVER)(request), 'AGENTKIT["TENANT_RESOLVER"]')
     return "" if tenant is None else str(getattr(tenant, "pk", tenant))
 
 
@@ -38,7 +51,8 @@ def has_permission(user: Any, permission: str, tenant: str) -> bool:
     if not is_active(user):
         return False
     if settings.PERMISSION_CHECKER:
-        return bool(import_string(settings.PERMISSION_CHECKER)(user, permission, tenant))
+        answer = import_string(settings.PERMISSION_CHECKER)(user, permission, tenant)
+        return bool(plain_answer(answer, 'AGENTKIT["PERMISSION_CHECKER"]'))
     # A custom user model need not have permissions at all.
     return hasattr(user, "has_perm") and bool(user.has_perm(permission))
 

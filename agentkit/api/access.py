@@ -36,7 +36,8 @@ class Access:
 
     def _may_use(self, agent: Agent) -> bool:
         if callable(agent.access):
-            return bool(agent.access(self.user, **self._tenant_for(agent.access)))
+            answer = agent.access(self.user, **self._tenant_for(agent.access))
+            return bool(identity.plain_answer(answer, f"The access of agent {agent.name!r}"))
         if agent.access in (None, "authenticated"):
             return agent.access is not None
         return identity.has_permission(self.user, str(agent.access), self.tenant)

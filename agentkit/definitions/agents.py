@@ -122,6 +122,9 @@ class Agent:
             return f"needs text, or a function of the context, as its instructions, not {self.instructions!r}."
         if iscoroutinefunction(self.model) or iscoroutinefunction(self.tools):
             return "needs a plain function, not an async one, to choose its model or its tools."
+        for name in ("instructions", "access", "subjects"):
+            if iscoroutinefunction(getattr(self, name)):
+                return f"needs a plain function, not an async one, as its {name}."
         is_permission = isinstance(self.access, str) and "." in self.access
         if not (self.access in (None, "authenticated") or is_permission or callable(self.access)):
             return f'needs "authenticated", a permission or a function of the user as its access, not {self.access!r}.'
@@ -129,8 +132,8 @@ class Agent:
             return "needs a function from the user to a queryset as its subjects."
         if not isinstance(self.allow_edits, bool):
             return f"needs True or False as its allow_edits, not {self.allow_edits!r}."
-        if not all(map(callable, self.output_checks)):
-            return "needs functions of the context and the output as its output_checks."
+        if not all(callable(each) and not iscoroutinefunction(each) for each in self.output_checks):
+            return "needs functions of the context and the output as its output_checks, and not async ones."
         if not all(is_plain_function(each, of=2) for each in self.input_checks):
             return "needs plain functions, not async ones, of the context and the text as its input_checks."
         if not all(map(is_middleware, self.middleware)):

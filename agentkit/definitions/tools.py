@@ -1,4 +1,5 @@
 import inspect
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ R = TypeVar("R")
 Effect = Literal["external", "idempotent", "atomic", "read"]
 
 # JSON text may hold more slips, which show only once it has been read.
+logger = logging.getLogger(__name__)
+
 MOST_MENDINGS = 5
 
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters|Params):[ \t]*\n(?:[ \t].*\n?|\n)*", re.MULTILINE)
@@ -144,6 +147,12 @@ class Tool(Generic[P, R]):
     def needs_approval(self, arguments: Mapping[str, Any], context: ToolContext | None) -> bool:
         if self.approval is None or self.approval.when is None:
             return self.approval is not None
+        if not isinstance(self.parameters, HintedParameters | ExplicitParameters):
+            # A remote tool's arguments weren't known when it was made. A misspelt one would always be None.
+            known = {*self.parameters.schema.get("properties", {}), *arguments}
+            if problem := self.approval.misfit(known):
+                logger.warning("Tool %r asks for approval, since it %s", self.name, problem)
+                return True
         return bool(self.ask(self.approval.when, arguments, context))
 
     def ask(self, function: Callable[..., Any], arguments: Mapping[str, Any], context: ToolContext | None) -> Any:

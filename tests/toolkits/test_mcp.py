@@ -16,6 +16,19 @@ COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
 
 @pytest.mark.slow
+def test_an_approval_that_names_no_argument_of_the_tool_is_always_asked(agent, model, chat, caplog):
+    with closing(MCPServer(command=COMMAND)) as server:
+        agent(
+            server.tool("add", approval=Approval(when=lambda a: a > 5)),
+            server.tool("add", name="misspelt", approval=Approval(when=lambda aa: aa)),
+        )
+        model.will(call("add", a=1, b=2), call("misspelt", a=1, b=2))
+        turn = agentkit.run(chat, "hi")
+    assert [each.is_awaiting_approval for each in turn.tool_executions.all()] == [False, True]
+    assert "has no argument 'aa'" in caplog.text
+
+
+@pytest.mark.slow
 def test_over_stdio_with_an_allow_list_effects_and_approvals(agent, model, chat, owner):
     with closing(MCPServer(command=COMMAND)) as server:
         agent(*server.tools("add", "balk", effect="read"), server.tool("die", approval=Approval()))
