@@ -69,6 +69,7 @@ def _files(new_process: NewProcess, size: int) -> None:
     with new_process() as worker:  # a new one, since a peak never falls
         used = worker.call("work_on", turn)
     report.expect("the answer", used["answer"], SCRIPT.answer)
+    report.expect("every file was read", used["readings"] >= FILES, True)
     print(f"  {FILES} files of {size / MIB:g} MiB, through {SCRIPT.steps + 1} model calls")
     report.at_most("  readings of each", used["readings"] / FILES, 1)
     report.at_most(f"  peak memory added: {used['peak'] / MIB:,.0f} MiB", used["peak"] / (FILES * size), 3, "x")

@@ -1,5 +1,6 @@
 """Turns whose replies are typed, as a real model's are: what they cost a worker, and what a watcher sees meanwhile."""
 
+import json
 import random
 import time
 from argparse import Namespace
@@ -50,6 +51,7 @@ def run(options: Namespace) -> None:
             child = stack.enter_context(streaming_contender(name, site.model_url, database, is_durable=is_durable))
             field[label] = partial(_burst_of_contender, child, database, is_durable)
         _compare(field, script, count, rounds)
+        _check_published(site, replace(script, key=Script().key), count)
 
         costs = [field["agentkit"](script, 2 * count) for _ in range(rounds)]
         report.at_most(f"{2 * count} turns: time against the ideal", median(c.against_ideal for c in costs), 1.25, "x")
@@ -68,6 +70,8 @@ def _compare(field: dict[str, Burst], script: Script, count: int, rounds: int) -
     rows = [[name, cpu[name], median(cost.against_ideal for cost in samples[name])] for name in field]
     print()
     report.table([f"{count} turns at once, median of {rounds}", "ms of CPU a turn", "time against the ideal"], rows)
+    print("  A peer's CPU includes handing each chunk to its reader. agentkit's ends at publishing to Redis.")
+    print("  Redis and PostgreSQL are counted for nobody.\n")
     ours = cpu.pop("agentkit")
     report.at_most("CPU against the httpx threads", ours / cpu.pop(THREADS), 0.9, "x")
     if cpu:
@@ -88,26 +92,38 @@ def _burst_of_contender(child: Child, database: Database, is_durable: bool, scri
 
 
 def _burst_of_worker(site: Deployment, worker: Child, script: Script, count: int) -> Cost:
-    """Its CPU is the worker's and the sender's, since a peer does both in one process."""
+    """Its CPU is the worker's and the sender's, since a peer does both in one process. Nobody watches."""
     processes = [psutil.Process(each.process.pid) for each in (worker, site.console)]
-    published_before = _published(site)
     cpu_before = sum(sum(each.cpu_times()[:2]) for each in processes)
+    began = time.monotonic()
     sent = site.console.call("send", str(script), count)
     wait_until("the turns to end", lambda: site.have_ended(sent["turns"]), pause=0.1)
-    seconds = time.monotonic() - sent["at"]
+    seconds = time.monotonic() - began
     cpu = sum(sum(each.cpu_times()[:2]) for each in processes) - cpu_before
     site.finish(sent["turns"], script)
-    # Far more than the notices of its commits.
-    report.expect("deltas were published", _published(site) - published_before > count * script.words / 5, True)
     return _cost(script, count, seconds, cpu)
 
 
-def _published(site: Deployment) -> int:
-    return int(site.redis.info("commandstats").get("cmdstat_publish", {}).get("calls", 0))
+def _check_published(site: Deployment, script: Script, count: int) -> None:
+    """In a burst of its own, since listening takes CPU: the deltas on Redis add up to every turn's whole text."""
+    replies: dict[str, dict[str, str]] = defaultdict(dict)  # by turn, and then by model call
+    with site.redis.pubsub(ignore_subscribe_messages=True) as listener:
+        listener.psubscribe("agentkit:*")
+        turns = site.console.call("send", str(script), count)["turns"]
+        while True:
+            if message := listener.get_message(timeout=1):
+                if delta := json.loads(message["data"]):
+                    model_call, _, offset, text = delta
+                    texts = replies[message["channel"].decode().removeprefix("agentkit:")]
+                    texts[model_call] = texts.get(model_call, "")[:offset] + text
+            elif site.have_ended(turns):
+                break
+    site.finish(turns, script)
+    report.expect("the published text", {"".join(replies[turn].values()) for turn in turns}, {script.streamed})
 
 
 def _watch(site: Deployment, client: httpx.Client, script: Script, others: int, rounds: int) -> None:
-    """Replies of a third of the length, one after another, for as long as the other turns last."""
+    """Four replies of a third of the length, one after another, during most of the other turns' time."""
     first_words = []
     delays = []
     cancels = []

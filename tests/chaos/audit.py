@@ -59,7 +59,7 @@ def report(load, provider):
         "turns lost": lost_turns(load),
         "atomic effects missing or extra": [*wrong_atomic(calls["atomic"], left_by), *wrong_tickets(calls, left_by)],
         "external effects repeated or missing": wrong_external(calls["external"], left_by),
-        "idempotent calls with a changed key": [f"{e}: keys" for e in calls["idempotent"] if len(set(left_by(e))) > 1],
+        "idempotent effects missing, or with a changed key": wrong_idempotent(calls["idempotent"], left_by),
         "waits with two answers, or a lost one": wrong_answers(waits, load),
         "background outcomes lost or doubled": wrong_outcomes(background),
         "files lost, doubled or orphaned": guarded.wrong_files(),
@@ -155,6 +155,11 @@ def wrong_tickets(calls, left_by):
     for ticket in Ticket.objects.all():
         if not least[str(ticket)] <= ticket.count <= most[str(ticket)]:
             yield f"ticket {ticket} counts {ticket.count}, not {least[str(ticket)]} to {most[str(ticket)]}"
+
+
+def wrong_idempotent(calls, left_by):
+    keys = {call: len(set(left_by(call))) for call in calls}
+    return [f"{call}: {n} keys" for call, n in keys.items() if n > 1 or (call.status == "completed" and not n)]
 
 
 def wrong_external(executions, left_by):

@@ -140,6 +140,7 @@ class Workload:
         self.failures = defaultdict(int)  # how many more requests the model will refuse, by their input
         self.speakers = {}  # who must speak in each group's turn
         self.accepted = defaultdict(list)  # the answers that `resolve` took, by the execution's id
+        self.kinds = itertools.cycle(random.sample(KINDS, len(KINDS)))  # so that a short run has them all
         self.managers = itertools.cycle(MANAGERS)
         self.owner = Person.objects.create_user("owner")
         self.staff = Person.objects.create_superuser("staff")
@@ -150,7 +151,7 @@ class Workload:
 
     def send_up_to(self, total):
         while len(self.answers) < total:
-            self.random.choice(KINDS)(self)
+            next(self.kinds)(self)
 
     def call(self, tool, **arguments):
         """Its note is unique, so the audit can tell which call left each effect."""

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import agentkit
 from agentkit import ToolContext, tool
@@ -79,7 +80,8 @@ def test_tool_traffic_counts_and_a_note_added_meanwhile_is_not_lost(agent, model
     assert turn.status == "completed"
     assert "[big gave] yyy" in summaries[0]
     assert all("the request" in each.texts("user") for each in model.prompts if not each.system)
-    assert "THOUGHT" not in json.dumps(model.prompts[-1].body) or not model.prompts[-2].system
+    after_summaries = [each for before, each in pairwise(model.prompts) if before.system and not each.system]
+    assert {"THOUGHT" in json.dumps(each.body) for each in after_summaries} == {False}
     assert all(message.internal for message in chat.messages.filter(kind="summary"))
 
     agentkit.run(chat, "again")

@@ -48,3 +48,14 @@ def open_stream(api, configure):
 @pytest.fixture
 def join(open_stream):
     return lambda turn, after="": open_stream(f"/api/turns/{turn.pk}/events/", after)
+
+
+@pytest.fixture
+def follow(open_stream, chat, configure):
+    configure(MAX_OPEN_STREAMS=1000)
+    return lambda after="", **query: open_stream(f"/api/conversations/{chat.pk}/events/", after, **query)
+
+
+@pytest.fixture
+def read(follow):
+    return lambda after="", **query: follow(after, follow="false", **query).to_end()

@@ -19,17 +19,6 @@ from tests.support.provider import Raw, Reply, call
 look = tool(lambda: 1, name="look", effect="read")
 
 
-@pytest.fixture
-def follow(open_stream, chat, configure):
-    configure(MAX_OPEN_STREAMS=1000)
-    return lambda after="", **query: open_stream(f"/api/conversations/{chat.pk}/events/", after, **query)
-
-
-@pytest.fixture
-def read(follow):
-    return lambda after="", **query: follow(after, follow="false", **query).to_end()
-
-
 def story(events):
     """What happened. A `state` event is about the present, so it depends on when one looks."""
     return view([event for event in events if event.type != "state"])

@@ -12,17 +12,6 @@ from tests.support.provider import Reply, call
 slow = pytest.mark.slow
 
 
-@pytest.fixture
-def follow(open_stream, chat, configure):
-    configure(MAX_OPEN_STREAMS=1000)
-    return lambda after="", **query: open_stream(f"/api/conversations/{chat.pk}/events/", after, **query)
-
-
-@pytest.fixture
-def read(follow):
-    return lambda after="", **query: follow(after, follow="false", **query).to_end()
-
-
 def on_page(events):
     """The texts that a client is left with, if it drops turns as the reference says."""
     sequences = {}
