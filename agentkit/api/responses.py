@@ -10,6 +10,7 @@ from agentkit.engine.transitions import outputs
 from agentkit.engine.verbs import argument_changes
 from agentkit.engine.verbs.answers import may_answer
 from agentkit.engine.verbs.approvals import may_decide
+from agentkit.identity import has_permission
 from agentkit.models import Attachment, Conversation, Message, ModelCall, ToolExecution, Turn
 from agentkit.models.engine_keys import WaitTerms
 from agentkit.streaming import redaction
@@ -266,8 +267,8 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
         if is_briefed and not may_decide(user, execution):
             shown |= {"summary": None, "preview": None, "editable": []}
         conversation = execution.turn.conversation
-        if conversation.owner_id != user.pk:
-            return shown  # someone else is here to decide, answer or cancel, and must see what they act on
+        if conversation.owner_id != user.pk and _sees_what_is_hidden(user, execution):
+            return shown
         if conversation.internal and not (may_decide(user, execution) or may_answer(user, execution)):
             return shown | dict.fromkeys(("arguments", "validated_arguments", "edited_arguments", "result", "error"))
         if execution.private:
@@ -277,6 +278,14 @@ class ToolExecutionOut(serializers.ModelSerializer[ToolExecution]):
 
     def get_editable(self, execution: ToolExecution) -> list[str]:
         return argument_changes.editable(execution) if execution.is_awaiting_approval else []
+
+
+def _sees_what_is_hidden(staff: Any, execution: ToolExecution) -> bool:
+    """Whoever decides or answers must see what they act on. To cancel a call, one needn't."""
+    if not (execution.private or execution.turn.conversation.internal):
+        return True
+    is_asked = may_decide(staff, execution) or may_answer(staff, execution)
+    return is_asked or has_permission(staff, "agentkit.view_toolexecution", execution.turn.conversation.tenant)
 
 
 class ModelCallOut(serializers.ModelSerializer[ModelCall]):

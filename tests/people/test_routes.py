@@ -1,7 +1,7 @@
 """The inbox and the verbs for staff, over HTTP."""
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -132,3 +132,22 @@ def test_staff_see_and_cancel_a_background_call_but_can_not_answer_for_the_owner
     assert desk.post(f"{url}resolve/", {"result": "Yes."}).status_code == 403
     assert desk.post(f"{url}cancel/").status_code == 200
     assert fresh(execution).status == "cancelled"
+
+
+def test_staff_see_a_private_calls_arguments_only_if_they_may_view_executions(agent, model, chat, desk, clerk):
+    @tool(background=True, private=True)
+    def ship(code: str):
+        return Wait(3600)
+
+    agent(ship)
+    model.will(call("ship", code="SECRET"))
+    execution = agentkit.run(chat, "Ship it.").tool_executions.get()
+    drain()
+    paths = (f"/api/conversations/{chat.pk}/background-calls/", f"/api/tool-executions/{execution.pk}/")
+
+    def shown():
+        return [(each.status_code, b"SECRET" in each.content) for each in map(desk.get, paths)]
+
+    assert shown() == [(200, False)] * 2
+    clerk.user_permissions.add(Permission.objects.get(codename="view_toolexecution"))
+    assert shown() == [(200, True)] * 2
