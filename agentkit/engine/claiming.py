@@ -8,21 +8,19 @@ from functools import partial
 from typing import TypeVar
 
 from django.db import Error, OperationalError
-from django.utils.translation import gettext
 
 from agentkit import logs
 from agentkit.conf import PLATFORM, TenantSettings, settings
 from agentkit.definitions import registry
 from agentkit.definitions.agents import Agent
 from agentkit.engine import tenant_settings, turn_context
-from agentkit.engine.crashes import CRASHES
+from agentkit.engine.crashes import CRASHES, problem_of
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.runner.claim import Claim
 from agentkit.engine.runner.model_step import ModelDirector
 from agentkit.engine.runner.run import DirectedAgent, TurnRun, current_run
 from agentkit.engine.tenant_settings import LookupFailed
 from agentkit.engine.transitions import executions, lines, running_limit, turns
-from agentkit.exceptions import ConfigurationError
 from agentkit.models import Turn
 from agentkit.sql import transactions
 from agentkit.sql.retries import retrying
@@ -173,7 +171,4 @@ def report(turn_id: str, error: Exception) -> str:
 
 
 def fail(turn: Turn, error: Exception, detail: str) -> None:
-    if isinstance(error, ConfigurationError):
-        turns.fail(turn, ConfigurationError.code, str(error), detail)
-    else:
-        turns.fail(turn, "internal_error", gettext("Something went wrong while running the turn."), detail)
+    turns.fail(turn, *problem_of(error), detail)

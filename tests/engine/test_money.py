@@ -3,6 +3,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel, field_serializer, field_validator
 
 import agentkit
 from agentkit import Budget, tool
@@ -103,6 +104,20 @@ def test_the_next_call_is_made_only_if_it_fits_beside_what_the_last_really_cost(
     assert len(model.prompts) == requests
     assert (turn.error or {}).get("code") == (None if requests == 2 else "spending_cap")
     assert counter() == (turn.model_calls.totals()["known_cost"], 0)
+
+
+@pytest.mark.parametrize("hook", [field_validator, field_serializer])
+def test_a_reply_is_charged_even_if_the_output_type_raises(capped, agent, model, owner, hook):
+    class Answer(BaseModel):
+        size: str
+        look_up = hook("size")(lambda size: {}[size])
+
+    model.will('{"size": "XL"}')
+    turn = agentkit.run(agent(model_settings=SETTINGS, output=Answer), "hi", owner=owner)
+    assert turn.status == "failed"
+    assert turn.error["code"] == "internal_error"
+    assert turn.model_calls.get().cost == Decimal("0.05")
+    assert counter() == (Decimal("0.05"), 0)
 
 
 def test_a_cap_refuses_new_turns_until_the_next_day_whatever_is_deleted(capped, model, owner, chat):

@@ -9,7 +9,7 @@ from django.utils.translation import gettext, gettext_noop
 
 from agentkit.blocks import Block, ToolCall, calls_of, text_block, text_of
 from agentkit.conf import settings
-from agentkit.engine.crashes import is_crash
+from agentkit.engine.crashes import is_crash, problem_of
 from agentkit.engine.runner import remedies
 from agentkit.engine.runner.run import TurnRun
 from agentkit.engine.tool_context import project_code_with_context
@@ -132,6 +132,16 @@ def plan_tool_call(run: TurnRun, block: ToolCall, *, was_cut: bool = False) -> V
 
 
 def _judge_answer(run: TurnRun, blocks: list[Block]) -> Verdict:
+    """The reply has been paid for, so it gets a verdict even if the project's code raises."""
+    try:
+        return _check_answer(run, blocks)
+    except Exception as error:
+        if is_crash(error):
+            raise
+        return Verdict(blocks, problem=problem_of(error), detail=report(error, "The output type raised"), hidden=True)
+
+
+def _check_answer(run: TurnRun, blocks: list[Block]) -> Verdict:
     agent = run.agent
     value = text_of(blocks)
     verdict = Verdict(blocks)
