@@ -1,4 +1,4 @@
-"""The admin reads rows, and changes them only through the verbs."""
+"""The admin reads rows, and changes them only through the verbs. It also edits groups and deletes replay runs."""
 
 from agentkit.admin import (
     approvals,

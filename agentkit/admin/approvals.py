@@ -161,7 +161,7 @@ def _recent_decisions(user: Any) -> list[dict[str, Any]]:
 
 
 def _outcome_of(execution: ToolExecution) -> str:
-    """As over REST, a private tool's result is only for those who may view tool executions."""
+    """A private tool's result is only for those who may view tool executions."""
     if execution.is_open or execution.private:
         return ""
     return shorten(execution.error["message"] if execution.error else as_text(execution.result), 300)

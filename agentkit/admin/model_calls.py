@@ -54,5 +54,5 @@ class ModelCallAdmin(AttemptAdmin):
     def details(self, request: HttpRequest, row: ModelCall) -> dict[str, Any]:
         # Seeing what was spent is not leave to read what was said.
         may_read = any(request.user.has_perm(f"agentkit.view_{name}") for name in ("conversation", "message"))
-        given = assembly.replay(row) if may_read else None
+        given = assembly.prompt_of(row) if may_read else None
         return {"prompt": given, "tools": given and given.tools and pretty(given.tools)}

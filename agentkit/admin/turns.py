@@ -79,7 +79,6 @@ class TurnAdmin(AttemptAdmin):
     def its_cost(self, turn: Turn) -> str:
         return display.NOTHING if turn.cost is None else display.dollars(turn.cost)
 
-    @admin.display(description=_("note"))
     def note(self, turn: Turn) -> str:
         if turn.status == Turn.Status.PENDING and not turn.started_at:
             return gettext("never claimed by a worker") if turn.active else gettext("queued")

@@ -119,7 +119,7 @@ class Cursor:
                 "result": redaction.result(execution),
                 "error": redaction.error(execution),
             }
-            if execution.background:  # its row goes on changing, and a replay must not
+            if execution.background:  # its row goes on changing, and a rejoined stream must not
                 outcome = {"status": "submitted", "result": SUBMITTED, "error": None}
             yield "tool_result", {"id": execution.pk, "name": execution.tool_name, **outcome}
             return

@@ -60,7 +60,7 @@ def fast_forward(by: timedelta | float) -> None:
 
 
 def crash(*, at_step: int) -> None:
-    """As `run_queued`, but the worker dies in the Nth tool from now: after the tool's work, before its record."""
+    """As `run_queued`, but the worker dies in the Nth tool that returns: after its work, before its record."""
     results: list[Result] = []
 
     def die_after_nth(invoke: Callable[..., Result], call: ValidatedCall, context: ToolContext) -> Result:

@@ -15,9 +15,7 @@ from tests.support.processes import PostgreSQL, Redis
 
 def parser_for(package, description):
     parser = argparse.ArgumentParser(prog=f"python -m {package}", description=description)
-    parser.add_argument(
-        "--seed", type=int, default=random.randrange(10**6), help="fixes what timing does not decide"
-    )
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes what timing does not decide")
     parser.add_argument("--wrong-schema", action="store_true", help="let workers mix up the tenants: it must fail")
     return parser
 

@@ -186,7 +186,7 @@ def test_an_edit_that_is_sent_again_with_its_key_is_made_once(chat):
 @slow
 def test_the_stored_prompt_of_every_model_call_stays_as_it_was_sent(agent, model, chat):
     def stored():
-        return [assembly.replay(each).messages for each in ModelCall.objects.order_by("created_at")]
+        return [assembly.prompt_of(each).messages for each in ModelCall.objects.order_by("created_at")]
 
     agent(paying())
     first = agentkit.run(chat, "One.")

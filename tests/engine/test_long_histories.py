@@ -72,5 +72,5 @@ def test_what_a_worker_sends_after_each_summary_is_what_the_rows_give(agent, mod
     calls = [each for text in ("first", "second") for each in agentkit.run(chat, text).model_calls.all()]
     assert len(made) > 3
     for model_call, sent in zip(calls, model.prompts, strict=True):
-        stored = [text_of(message.blocks) for message in assembly.replay(model_call).messages]
+        stored = [text_of(message.blocks) for message in assembly.prompt_of(model_call).messages]
         assert list(filter(None, stored)) == [text for role, text in sent.items if role != "call"]

@@ -59,7 +59,7 @@ def test_photos_that_add_up_to_a_413_are_shed_oldest_first_and_stay_shed(agent, 
     assert [each.status for each in turn.model_calls.all()] == ["failed", "completed"]
     assert [name for name in "abcd" if shows(model.prompts[-1], name)] == ["c", "d"]
     assert 'look[The file "a.png" can no longer be shown to you.]' in "".join(model.prompts[-1].texts("user"))
-    replayed = [text_of(assembly.replay(each).messages[0].blocks) for each in turn.model_calls.all()]
+    replayed = [text_of(assembly.prompt_of(each).messages[0].blocks) for each in turn.model_calls.all()]
     assert ["no longer" in text for text in replayed] == [False, True]
 
     assert agentkit.run(chat, "and?").raise_for_status().model_calls.count() == 1

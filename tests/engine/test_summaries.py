@@ -51,7 +51,7 @@ def test_a_conversation_of_two_thousand_messages_keeps_working(agent, model, cha
     seen = "".join(summaries) + json.dumps(last.body)
     assert all(seen.count(f"message-{n}-") == 1 for n in range(2000))
     assert chat.messages.exclude(kind="summary").count() == 2002
-    assert assembly.replay(turn.model_calls.first()).messages[0].blocks[0]["text"] == summaries[0]
+    assert assembly.prompt_of(turn.model_calls.first()).messages[0].blocks[0]["text"] == summaries[0]
 
     before = len(summaries)
     assert agentkit.run(chat, "again").model_calls.count() == 1

@@ -110,7 +110,7 @@ def test_a_follow_up_about_a_long_text_file_is_answered_from_all_of_it(agent, mo
     assert all(f"earlier summary: SUMMARY-{n}\n" in text for n, text in enumerate(made[1:], 1))
     assert max(len(text.encode()) for text in made) < 3 * (window or 128_000)
     assert "строка" not in "".join(model.prompts[-1].texts("user"))
-    assert assembly.replay(turn.model_calls.first()).messages[0].blocks[1]["name"] == "log.txt"
+    assert assembly.prompt_of(turn.model_calls.first()).messages[0].blocks[1]["name"] == "log.txt"
 
 
 def test_a_summary_that_passes_its_own_turns_file_reads_it_for_the_turns_after(agent, model, chat):

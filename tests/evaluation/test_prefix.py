@@ -31,8 +31,8 @@ def test_each_request_is_the_originals_whatever_was_said_since(stored, model, ow
     result = only(replay([original]))
 
     assert [prompt.body for prompt in model.prompts] == asked_then
-    shown = assembly.replay(result.turn.model_calls.first())
-    assert shown.messages == assembly.replay(original.model_calls.first()).messages
+    shown = assembly.prompt_of(result.turn.model_calls.first())
+    assert shown.messages == assembly.prompt_of(original.model_calls.first()).messages
 
 
 def test_the_instructions_and_the_model_are_the_new_ones(agent, stored, model):

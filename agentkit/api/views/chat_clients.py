@@ -156,7 +156,7 @@ class AISDK(ChatClientView):
             or self.stored_turn(conversation, data["messages"])
             or self.turn_for(conversation, data["messages"])
         )
-        # The client adds this stream to the message that holds the tool calls, so a replay would show it all twice.
+        # The client adds this stream to the message that holds the tool calls, so rejoining would show it all twice.
         cursor = client_tools.place_after(answers, turn)
         encoder = ai_sdk.AISDKEncoder(turn.pk, version, links.to_files(request, levels_up=1))
         return live.event_stream(request, turn.pk, encoder, cursor)
@@ -165,7 +165,7 @@ class AISDK(ChatClientView):
 class AISDKResume(View):
     @Operation("resume_ai_sdk", "text/event-stream", header=VERSION_HEADER, errors=(204,))
     def get(self, request: Any, id: str) -> HttpResponseBase:
-        """Replays the conversation's active turn, if it has one."""
+        """Rejoins the conversation's active turn, if it has one."""
         version = _ai_sdk_version(request)
         turn = self.access.conversations().get(pk=id).turns.active().first()
         if turn is None:

@@ -87,7 +87,7 @@ def _prepare(block: Mapping[str, Any], *, keep_state: bool) -> Block:
     return cast(Block, block)
 
 
-def replay(model_call: ModelCall) -> Request | None:
+def prompt_of(model_call: ModelCall) -> Request | None:
     """The prompt that a model call was given, without opaque state or the files' bytes. None if its turn is gone."""
     if model_call.turn is None or model_call.snapshot is None:
         return None

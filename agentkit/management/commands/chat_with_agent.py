@@ -52,8 +52,7 @@ class Command(BaseCommand):
             while turn := conversation.turns.active().first() or self.run_background_calls(conversation):
                 self.run_turn(turn, conversation)
         except KeyboardInterrupt:
-            for turn in conversation.turns.unended().order_by("-sequence"):
-                control.cancel(turn)
+            control.cancel(conversation)
             self.say("\n[Stopped.]")
 
     def run_turn(self, turn: Turn, conversation: Conversation) -> None:

@@ -1,4 +1,4 @@
-"""AG-UI 1.0. It takes text back only by a snapshot of all the messages, which is what a reset and a replay send.
+"""AG-UI 1.0. It takes text back only by a snapshot of all the messages, which is what a reset and a rejoin send.
 
 A history with large files fits in no snapshot. That client gets whole replies, and of those only what it lacks.
 """
@@ -34,7 +34,7 @@ class AGUIEncoder(ChunkEncoder):
         asked = [each for each in newest[:1] if each.get("role") == "user"]
         answered = newest[len(asked) :]
         history = (earlier or []) + asked
-        # A replay begins by dropping all that follows the user's message, and would not bring these back.
+        # Rejoining begins by dropping all that follows the user's message, and would not bring these back.
         has_others = any(_is_stored_elsewhere(each, turn_id) for each in answered)
         super().__init__(can_take_back=earlier is not None and not has_others and _fits_a_snapshot(history))
         self.turn_id = turn_id

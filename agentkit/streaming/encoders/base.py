@@ -44,7 +44,7 @@ class ChunkEncoder(Encoder):
 
     def up_to_date(self, batch: list[Event]) -> Iterator[Chunk]:
         yield from self.chunks(batch)
-        # Only at the end of a batch, which is the present, so that a replay asks for nothing that has been answered.
+        # Only at the end of a batch, which is the present, so that rejoining asks for nothing that has been answered.
         if self.is_parked and not self.is_finished:
             yield from self.render_pause()
 

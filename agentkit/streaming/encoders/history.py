@@ -1,6 +1,6 @@
 """Stored messages, as each client would hold them had it watched them arrive.
 
-A turn's answer is put through the live encoder, so its ids are those that a replay will send.
+A turn's answer is put through the live encoder, so its ids are those that a rejoined stream will send.
 """
 
 from collections.abc import Iterable, Iterator
