@@ -43,7 +43,8 @@ def approved_refund(load):
 
 def follow_up(load):
     """It joins the latest conversation, which is probably still busy."""
-    latest = Conversation.objects.top_level().filter(subject_id="", agent_name="worker").order_by("created_at").last()
+    plain = Conversation.objects.top_level().filter(subject_id="", agent_name="worker", internal=False)
+    latest = plain.order_by("created_at").last()
     load.send(load.call("external"), load.call("atomic"), conversation=latest)
 
 

@@ -37,6 +37,12 @@ def many(count, owner=None, **options):
     return [agentkit.run("bot", f"hi {number}", owner=owner, **options) for number in range(count)]
 
 
+def test_a_real_message_is_not_swallowed_by_a_replays_conversation(owner):
+    replay(many(1, owner))
+    with pytest.raises(Conflict, match="internal=False"):
+        agentkit.send(owner.agentkit_conversations.latest("created_at"), "Refund me.")
+
+
 def test_workers_take_a_few_at_a_time_until_all_are_scored(configure, model):
     configure(MAX_RUNNING_REPLAYS=2)
     turns = many(5)

@@ -60,6 +60,8 @@ def send(
             raise Conflict(gettext("A child's conversation takes turns only from its parent."))
         if current_replay.result_id.get() and (locked.is_of_group or not locked.is_replay):
             raise Conflict("A replay can send a turn only to an agent, in a conversation that it has started itself.")
+        if locked.is_replay and not current_replay.result_id.get():
+            raise Conflict("This conversation is a replay's. To leave those out, filter by internal=False.")
         if key and (earlier := locked.turns.filter(idempotency_digest=key).first()):
             if earlier.request_digest != request:
                 raise IdempotencyMismatch(gettext("This idempotency key was already used for a different request."))
