@@ -56,6 +56,7 @@ def run(options: Namespace) -> None:
         costs = [field["agentkit"](script, 2 * count) for _ in range(rounds)]
         report.at_most(f"{2 * count} turns: time against the ideal", median(c.against_ideal for c in costs), 1.25, "x")
         with site.web("uvicorn") as (_, client):
+            _watch_a_reply(site, client, 5)  # a process's first stream waits for imports and for Redis
             for others in (0, count, 2 * count):
                 _watch(site, client, script, others, rounds)
 
@@ -132,11 +133,7 @@ def _watch(site: Deployment, client: httpx.Client, script: Script, others: int, 
         turns = site.console.call("send", str(load), others)["turns"]
         site.model.call("requests", load.key, others)
         for _ in range(4):
-            watched = Script(held=1, deltas=script.words // 3)
-            (turn,) = site.console.call("send", str(watched), 1)["turns"]
-            site.model.call("requests", watched.key, 1)
-            release = partial(site.model.call, "release", watched.key)
-            seen = delays_of_deltas(client, f"/api/turns/{turn}/events/", watched.deltas, release)
+            seen = _watch_a_reply(site, client, script.words // 3)
             first_words.append(seen[0])
             delays += seen
             cancels.append(_time_cancel(site, client))
@@ -147,6 +144,14 @@ def _watch(site: Deployment, client: httpx.Client, script: Script, others: int, 
     report.figure("a delta, median", median(delays), "ms")
     report.at_most("a delta, p99", report.percentile(delays, 99), 150 if others else 50, "ms")
     report.figure("from a cancel until the model is hung up on, median", median(cancels), "ms")
+
+
+def _watch_a_reply(site: Deployment, client: httpx.Client, deltas: int) -> list[float]:
+    script = Script(held=1, deltas=deltas)
+    (turn,) = site.console.call("send", str(script), 1)["turns"]
+    site.model.call("requests", script.key, 1)
+    release = partial(site.model.call, "release", script.key)
+    return delays_of_deltas(client, f"/api/turns/{turn}/events/", deltas, release)
 
 
 def _time_cancel(site: Deployment, client: httpx.Client) -> float:
