@@ -17,7 +17,7 @@ from agentkit.tasks import advance_turn
 from tests.project import hooks
 from tests.project.desk.models import Person
 from tests.support import helpers
-from tests.support.helpers import empty_tables, in_thread
+from tests.support.helpers import cancel_all, empty_tables, in_thread
 from tests.support.provider import FakeProvider
 
 settings.register_profile(
@@ -158,6 +158,5 @@ def worker(configure):
     working = in_thread(work)
     yield
     stop.set()
-    for turn in Turn.objects.active():
-        agentkit.cancel(turn)
+    cancel_all(Turn.objects.active())
     working.result(60)

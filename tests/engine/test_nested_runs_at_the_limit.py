@@ -5,7 +5,7 @@ import pytest
 import agentkit
 from agentkit import signals, tool
 from agentkit.models import Turn
-from tests.support.helpers import drain, in_thread, send_for
+from tests.support.helpers import cancel_all, drain, in_thread, send_for
 from tests.support.provider import call
 
 
@@ -24,8 +24,7 @@ def statuses_after_sending():
         in_thread(drain).result(20)
         return list(Turn.objects.values_list("status", flat=True))
     finally:
-        for turn in Turn.objects.unended():  # or a deadlock would outlive the test
-            agentkit.cancel(turn)
+        cancel_all(Turn.objects.unended())  # or a deadlock would outlive the test
 
 
 def test_from_a_receiver_of_an_inner_turns_end(agent, model):

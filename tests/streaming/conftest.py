@@ -2,10 +2,9 @@ import threading
 
 import pytest
 
-import agentkit
 from agentkit.models import Turn
 from tests.streaming.streams import Stream
-from tests.support.helpers import drain, in_thread
+from tests.support.helpers import cancel_all, drain, in_thread
 
 
 @pytest.fixture
@@ -23,8 +22,7 @@ def work():
         return workers[-1]
 
     yield work
-    for turn in Turn.objects.active():
-        agentkit.cancel(turn)
+    cancel_all(Turn.objects.active())
     for worker in workers:
         worker.result(60)
 

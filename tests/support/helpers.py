@@ -1,7 +1,7 @@
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from io import StringIO
 from itertools import count
@@ -14,6 +14,7 @@ from django.db import OperationalError, connection, connections, transaction
 from django.db.models import F
 
 import agentkit
+from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Delivery, ToolExecution, Turn
 from agentkit.tasks import advance_turn, deliver
 from tests.project import celery_app
@@ -40,6 +41,13 @@ def drain():
     while ids := queued():
         for pk in ids:
             (deliver if pk.startswith("dlv_") else advance_turn)(pk)
+
+
+def cancel_all(turns):
+    """While a worker may still be ending some of them."""
+    for turn in turns:
+        with suppress(Conflict):
+            agentkit.cancel(turn)
 
 
 def empty_tables():
