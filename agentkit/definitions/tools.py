@@ -23,9 +23,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Effect = Literal["external", "idempotent", "atomic", "read"]
 
-# JSON text may hold more slips, which show only once it has been read.
 logger = logging.getLogger(__name__)
 
+# JSON text may hold more slips, which show only once it has been read.
 MOST_MENDINGS = 5
 
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters|Params):[ \t]*\n(?:[ \t].*\n?|\n)*", re.MULTILINE)

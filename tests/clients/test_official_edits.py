@@ -1,14 +1,13 @@
 """Edit and Regenerate, through the official clients."""
 
 import pytest
-from django.contrib.staticfiles.handlers import StaticFilesHandler
 from django.core.files.base import ContentFile
-from django.test.testcases import LiveServerThread
 
 import agentkit
 from agentkit.models import ToolExecution, Turn
 from tests.clients import official
 from tests.clients.conftest import confirm
+from tests.clients.live_server import in_this_process
 from tests.clients.test_client_side_tools import locate
 from tests.clients.test_loaded_histories import settled
 from tests.clients.test_official_clients import LOOK, only_ag_ui, only_ai_sdk
@@ -23,12 +22,8 @@ pytestmark = pytest.mark.services
 @pytest.fixture(scope="module")
 def site(django_db_setup):
     """In this process, so that it knows whether a test's agent allows edits."""
-    server = LiveServerThread("127.0.0.1", StaticFilesHandler)
-    server.daemon = True
-    server.start()
-    server.is_ready.wait()
-    yield f"http://127.0.0.1:{server.port}"
-    server.terminate()
+    with in_this_process() as url:
+        yield url
 
 
 @pytest.fixture(params=official.KINDS)

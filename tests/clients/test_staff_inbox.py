@@ -4,13 +4,12 @@ import threading
 
 import pytest
 from django.contrib.sessions.models import Session
-from django.contrib.staticfiles.handlers import StaticFilesHandler
-from django.test.testcases import LiveServerThread
 
 import agentkit
 from agentkit import Approval, tool
 from agentkit.toolkits import HandOff
 from tests.admin.test_take_over import INBOX, page_of, refund, replies, supporter
+from tests.clients.live_server import in_this_process
 from tests.support.helpers import drain, eventually, in_thread
 from tests.support.processes import program
 from tests.support.provider import Reply, call
@@ -29,12 +28,8 @@ def aside(function, *args, **kwargs):
 @pytest.fixture
 def site():
     """A WSGI server in this process, so that it knows the test's agents."""
-    server = LiveServerThread("127.0.0.1", StaticFilesHandler)
-    server.daemon = True
-    server.start()
-    server.is_ready.wait()
-    yield f"http://127.0.0.1:{server.port}"
-    server.terminate()
+    with in_this_process() as url:
+        yield url
 
 
 @pytest.fixture

@@ -32,9 +32,8 @@ class ModelDirector(Director):
         """A reply shows that all earlier turns' messages have been read, but not one that was added beside them."""
         replies = (each.sequence for each in reversed(run.history) if each.is_reply)
         last_reply = next(replies, 0)
-        own = (
-            each for each in run.history if each.conversation_id == run.turn.conversation_id
-        )  # not a replay's prefix
+        # A replay's history begins with its original's messages.
+        own = (each for each in run.history if each.conversation_id == run.turn.conversation_id)
         return [each for each in own if each.sequence > last_reply or each.turn_id is None]
 
     def next_step(self, run: TurnRun) -> Step[Any] | None:
