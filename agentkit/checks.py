@@ -22,7 +22,7 @@ from agentkit.definitions.registry import OWN_PREFIXES
 from agentkit.engine.transitions.spending import Cap
 from agentkit.exceptions import ConfigurationError, suggest
 from agentkit.formats import code_pages
-from agentkit.providers import catalog, prices
+from agentkit.providers import catalog, prices, tenant_entries
 from agentkit.sql import database
 from agentkit.streaming.encoders import ai_sdk
 
@@ -94,12 +94,21 @@ def _entries() -> Iterator[CheckMessage]:
                 yield Error(f'AGENTKIT["{name}"] must be a plain function, not an async one.', id="agentkit.E003")
         except ImportError as error:
             yield Error(f'AGENTKIT["{name}"] can\'t be imported.', str(error), id="agentkit.E004")
+    yield from _provider_values()
     yield from _middleware()
     if settings.REDIS_URL and not settings.REDIS_URL.startswith(("redis://", "rediss://", "unix://")):
         yield Error('AGENTKIT["REDIS_URL"] must begin with redis://, rediss:// or unix://.', id="agentkit.E003")
     if settings.STORAGE != Defaults.STORAGE and settings.STORAGE not in storages.backends:
         hint = suggest(settings.STORAGE, storages.backends)
         yield Error(f"STORAGES has no alias {settings.STORAGE!r}.", hint, id="agentkit.E003")
+
+
+def _provider_values() -> Iterator[CheckMessage]:
+    for alias, entry in settings.PROVIDERS.items():
+        try:
+            tenant_entries.check(entry, f'AGENTKIT["PROVIDERS"]["{alias}"]')
+        except ConfigurationError as error:  # only a warning, since some other types work, such as 0 for False
+            yield Warning(str(error), "A value from the environment is text until you convert it.", id="agentkit.W008")
 
 
 def _middleware() -> Iterator[CheckMessage]:

@@ -91,3 +91,19 @@ def test_users_in_the_schemas_of_one_type_of_tenant_are_refused(settings):
 
     settings.TENANT_TYPES = {**shared, "shop": {"APPS": ["tests.project.desk"]}}
     assert 'TENANT_TYPES["shop"]["APPS"]' in found()["agentkit.E007"]
+
+
+@pytest.mark.parametrize(
+    "entry", [{"TIMEOUT": "30"}, {"STREAM": "False"}, {"API_KEY": b"SECRET"}, {"HEADERS": {"X-Key": ["SECRET"]}}]
+)
+def test_a_providers_value_of_the_wrong_type_is_warned_of_and_not_quoted(configure, model, entry):
+    configure(PROVIDERS={"fake": {"BASE_URL": model.url, **entry}})
+    assert list(found()) == ["agentkit.W008"]
+    assert f'as its "{next(iter(entry))}"' in found()["agentkit.W008"]
+    assert "SECRET" not in found()["agentkit.W008"]
+
+
+@pytest.mark.parametrize("entry", [{"PROTOCOL": None}, {"QUIRKS": None}, {"QUIRKS": [["no-pdf"]]}])
+def test_a_protocol_or_quirks_that_cannot_be_read_are_an_error_and_not_a_crash(configure, entry):
+    configure(PROVIDERS={"openai": entry}, DEFAULT_MODEL="openai:m")
+    assert 'AGENTKIT["PROVIDERS"]["openai"]' in found()["agentkit.E003"]

@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -115,7 +115,9 @@ def configuration(alias: str, tenant: TenantSettings = PLATFORM) -> dict[str, An
     where = tenant.where("PROVIDERS", alias)
     for key in options.keys() - DEFAULTS.keys():
         raise ConfigurationError(f"{where} has the unknown key {shorten(key, 30)!r}. {suggest(key, DEFAULTS)}")
-    for quirk in set(options["QUIRKS"]) - QUIRKS:
+    if not (isinstance(options["PROTOCOL"], str) and isinstance(options["QUIRKS"], Iterable)):
+        raise ConfigurationError(f'{where} needs text as its "PROTOCOL", and a list as its "QUIRKS".')
+    for quirk in set(map(str, options["QUIRKS"])) - QUIRKS:
         raise ConfigurationError(f"{where} has the unknown quirk {quirk!r}. {suggest(quirk, QUIRKS)}")
     is_remote = not issubclass(protocol_class(options["PROTOCOL"]), InProcess)
     if is_remote and alias not in BUILT_IN and not options["BASE_URL"]:
