@@ -1,6 +1,6 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import MAXYEAR, UTC, datetime, timedelta
 from typing import Any
 
 from agentkit.definitions.callables import names_taken_by
@@ -41,12 +41,19 @@ class Approval:
         if not (isinstance(self.editable, list | tuple) and all(isinstance(each, str) for each in self.editable)):
             raise ConfigurationError(f'Approval.editable must be a list, such as ["amount"], not {self.editable!r}.')
         object.__setattr__(self, "editable", tuple(self.editable))
-        if not isinstance(self.expires_after, timedelta | int | float | None) or (
-            self.lifetime is not None and self.lifetime <= timedelta(0)
-        ):
+        if not self._has_sound_expiry():
             raise ConfigurationError(
-                f"Approval.expires_after must be a positive timedelta or number of seconds, not {self.expires_after!r}."
+                "Approval.expires_after must be a positive timedelta or number of seconds that ends before the year "
+                f"{MAXYEAR}, not {self.expires_after!r}. For no expiry, leave it out."
             )
+
+    def _has_sound_expiry(self) -> bool:
+        try:
+            if (lifetime := self.lifetime) is None:
+                return True
+            return lifetime > timedelta(0) and (datetime.now(UTC) + lifetime).year < MAXYEAR
+        except (TypeError, ValueError, OverflowError):
+            return False
 
     @property
     def _functions(self) -> dict[str, Callable[..., Any]]:

@@ -153,6 +153,10 @@ async def asynchronous(): ...
         (lambda: Budget(steps=0), "at least 1"),
         (lambda: Budget(cost="lots"), "US dollars"),
         (lambda: Approval(expires_after=-1), "positive timedelta"),
+        (lambda: Approval(expires_after=float("inf")), "For no expiry"),
+        (lambda: Approval(expires_after=float("nan")), "positive timedelta"),
+        (lambda: Approval(expires_after=1e12), "year 9999"),
+        (lambda: Approval(expires_after=datetime.timedelta.max), "year 9999"),
     ],
 )
 def test_a_bad_definition_fails_at_once_and_says_how_to_fix_it(define, advice):
