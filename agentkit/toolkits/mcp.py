@@ -6,14 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields
 from importlib.util import find_spec
 from typing import Any
 
 from agentkit.definitions.agents import is_choosing_tools
 from agentkit.definitions.parameters import ExplicitParameters
 from agentkit.definitions.patterns import without_patterns
-from agentkit.definitions.tools import Tool
-from agentkit.exceptions import ConfigurationError, OutcomeUnknown, ToolError
+from agentkit.definitions.tools import Options, Tool
+from agentkit.exceptions import ConfigurationError, OutcomeUnknown, ToolError, suggest
 from agentkit.toolkits.mcp_connection import Connection, Endpoint, Session
 from agentkit.toolkits.mcp_results import result_of
 from agentkit.toolkits.mcp_sharing import shared
@@ -50,6 +51,9 @@ class MCPServer:
 
     def tool(self, remote_name: str, /, *, name: str = "", **options: Any) -> Tool[..., Any]:
         """Allow one of the server's tools. `options` are those of `@tool`: the server's own hints are ignored."""
+        for option in options.keys() - {each.name for each in fields(Tool)}:
+            advice = suggest(option, Options.__annotations__.keys() - {"schema"})
+            raise ConfigurationError(f"MCPServer.tool has no option {option!r}. {advice}")
 
         def call(**arguments: Any) -> Any:
             with self._connection() as connection, connection.session() as session:

@@ -7,6 +7,7 @@ import pytest
 
 import agentkit
 from agentkit import Approval
+from agentkit.exceptions import ConfigurationError
 from agentkit.toolkits.mcp import MCPServer
 from tests.support.helpers import drain, eventually, statuses
 from tests.support.ports import free_port, is_listening
@@ -75,3 +76,11 @@ def test_over_http_and_a_dead_server_is_a_tool_error(agent, model):
                 process.kill()
         assert statuses(agentkit.run(bot, "after it died")) == ["failed"]
     assert "can't be reached" in model.prompts[-1].results[0]
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"), [("aproval", "Did you mean 'approval'"), ("schema", "no option 'schema'")]
+)
+def test_an_unknown_option_is_refused_with_a_suggestion(option, advice):
+    with pytest.raises(ConfigurationError, match=advice):
+        MCPServer(command=COMMAND).tools("add", **{option: None})
