@@ -174,7 +174,13 @@ def settings_for(model: str, model_settings: Mapping[str, Any], tenant: TenantSe
     """An agent's `model_settings` for one model: the shared keys, and those under its provider's alias."""
     known = aliases(tenant)
     shared = {key: value for key, value in model_settings.items() if not (key in known and isinstance(value, Mapping))}
-    options = {**shared, **model_settings.get(model.partition(":")[0], {})}
+    alias = model.partition(":")[0]
+    if not isinstance(own := model_settings.get(alias, {}), Mapping):
+        raise ConfigurationError(
+            f'An agent\'s model_settings["{alias}"] must be a dictionary of settings for that provider, '
+            f"not {type(own).__name__}."
+        )
+    options = {**shared, **own}
     for spelling in ("max_completion_tokens", "max_output_tokens"):
         if spelling in options:
             options["max_tokens"] = options.pop(spelling)

@@ -5,6 +5,7 @@ from django.core import serializers
 
 import agentkit
 from agentkit import tool
+from agentkit.exceptions import ConfigurationError
 from agentkit.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from tests.support.provider import Raw, call
 
@@ -99,3 +100,13 @@ def test_gemini_and_deepseek_get_placeholders_for_reasoning_that_is_not_theirs(f
     gemini, deepseek = (prompt.body["messages"][1] for prompt in model.prompts[1:])
     assert gemini["tool_calls"][0]["extra_content"]["google"]["thought_signature"] == "skip_thought_signature_validator"
     assert deepseek["reasoning_content"] == ""
+
+
+def test_settings_under_the_providers_alias_must_be_a_dictionary(agent, model):
+    with pytest.raises(ConfigurationError, match=r'model_settings\["fake"\] must be a dictionary'):
+        agentkit.run(agent(model_settings={"fake": "x"}), "hi")
+
+    turn = agentkit.run(agent(model=lambda context: "fake:m", model_settings={"fake": "x"}), "hi")
+    assert turn.status == "failed"
+    assert 'model_settings["fake"] must be a dictionary' in turn.error["message"]
+    assert model.prompts == []
