@@ -146,7 +146,15 @@ def value_of(block: MemoryBlock) -> Any:
     return json.loads(block.value) if block.is_plain else block.value
 
 
+def _as_text(value: object, field: str) -> str:
+    """A number or lazy text is written out, but None would be stored as the word."""
+    if value is None:
+        raise InvalidInput(f'`{field}` must be text, not None. For no text, pass "".', field=field)
+    return str(value)
+
+
 def append(block: MemoryBlock, text: str) -> MemoryBlock:
+    text = _as_text(text, "text")
     return _edit(block, lambda row: f"{row.value}\n{text}" if row.value else text)
 
 
@@ -155,7 +163,7 @@ def replace(block: MemoryBlock, old: str, new: str) -> MemoryBlock:
         if not old or (count := row.value.count(old)) != 1:
             message = gettext("The text to replace must occur once, not {count} times, in: {value}")
             raise Conflict(message.format(count=count if old else 0, value=row.value))
-        return row.value.replace(old, new)
+        return row.value.replace(old, _as_text(new, "new"))
 
     return _edit(block, replaced)
 
@@ -167,7 +175,7 @@ def change(block: MemoryBlock, *, version: int | None = None, **fields: Any) -> 
         if version is not None and version != row.version:
             message = gettext("The block has changed. It is now version {version}: {value}")
             raise Conflict(message.format(version=row.version, value=row.value), code="changed")
-        return str(fields.get("value", row.value))
+        return _as_text(fields.get("value", row.value), "value")
 
     others = {name: value for name, value in fields.items() if name != "value"}
     return _edit(block, rewritten, is_plain=block.is_plain and "value" not in fields, **others)

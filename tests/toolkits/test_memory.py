@@ -122,3 +122,17 @@ def test_a_full_memory_fails_no_turn_and_does_not_fill_the_prompt(agent, model, 
     assert "declared" in notes
     assert notes.count("key-") == 20
     assert len(notes) < 52_000
+
+
+def test_none_is_refused_as_text_and_a_number_is_written_out(owner):
+    memory = Memory(owner=owner)
+    memory.create(Block("notes", "Tea"))
+    for edit in (
+        lambda: memory.rewrite("notes", None),
+        lambda: memory.append("notes", None),
+        lambda: memory.replace("notes", "Tea", None),
+    ):
+        with pytest.raises(InvalidInput, match="must be text"):
+            edit()
+    assert memory.get("notes") == "Tea"
+    assert memory.rewrite("notes", 42).value == "42"
