@@ -131,7 +131,8 @@ def _render_block(block: Block) -> dict[str, Any]:
     if block["type"] == "file":
         source = {"type": "base64", "media_type": block["media_type"], "data": placeholder(block)}
         return {"type": "image" if block["media_type"].startswith("image/") else "document", "source": source}
-    return dict(history.state_of(block))
+    state: dict[str, Any] = history.state_of(block)
+    return state if state.get("type") in _THINKING else {}  # the same model may have written it by another protocol
 
 
 def _parse_block(part: dict[str, Any]) -> Block | None:

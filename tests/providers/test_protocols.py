@@ -1,5 +1,5 @@
 import json
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import pytest
 from hypothesis import given
@@ -118,6 +118,18 @@ def test_signed_thinking_is_dropped_once_its_prefix_has_changed(agent, model):
     turn = agentkit.run(agent(model="claude:m", instructions="One."), "hi")
     agent(model="claude:m", instructions="Two.")
     agentkit.run(turn.conversation, "again")
+    assert "SEALED" not in json.dumps(model.prompts[1].body)
+
+
+@pytest.mark.parametrize(("before", "after"), list(permutations(ALIASES, 2)))
+def test_reasoning_state_is_not_sent_by_another_protocol_under_the_same_alias(model, configure, before, after):
+    providers = model.settings()
+    configure(PROVIDERS={"fake": providers[before]})
+    model.will(Reply(["ok"], reasoning="THOUGHT"))
+    turn = agentkit.run("bot", "hi")
+    configure(PROVIDERS={"fake": providers[after]})
+    assert agentkit.run(turn.conversation, "again").status == "completed"
+    assert "THOUGHT" not in json.dumps(model.prompts[1].body)
     assert "SEALED" not in json.dumps(model.prompts[1].body)
 
 
