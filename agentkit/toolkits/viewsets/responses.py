@@ -34,8 +34,9 @@ def refusal(status: int, details: str = "") -> ToolError:
 def result_of(response: Any, operation: Operation, effect: str) -> Any:
     """What a client would get. It raises for an error."""
     status = response.status_code
+    failure = OutcomeUnknown if effect in LASTING else ToolError
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        raise (OutcomeUnknown if effect in LASTING else ToolError)(f"The API failed (HTTP {status}).")
+        raise failure(f"The API failed (HTTP {status}).")
     if _is_sent_to_log_in(response):
         raise refusal(403)
     content = _content_of(response)
@@ -45,16 +46,24 @@ def result_of(response: Any, operation: Operation, effect: str) -> Any:
     is_download = headers.get_content_disposition() == "attachment" or headers.get_filename()
     is_json = headers.get_content_type().endswith(("/json", "+json")) and not is_download
     is_text = headers.get_content_maintype() == "text" and not is_download
+    is_cut = response.streaming and len(content) > settings.MAX_FILE_BYTES
     # An exception handler may give an error any status.
     if status >= HTTPStatus.BAD_REQUEST or getattr(response, "exception", False):
-        is_readable = content and (is_json or headers.get_content_type() == "text/plain")
-        raise refusal(
-            status, as_text(json.loads(content) if is_json else _text(response, content)) if is_readable else ""
-        )
+        if not (content and (is_json or headers.get_content_type() == "text/plain")):
+            raise refusal(status)
+        raise refusal(status, as_text(json.loads(content) if is_json and not is_cut else _text(response, content)))
     if not (content or is_download):
         return {"status": status} | ({"location": response["Location"]} if "Location" in response else {})
-    if is_json or is_text:
-        return json.loads(content) if is_json else _text(response, content)
+    if is_text and not is_json:
+        return _text(response, content)
+    if is_json:
+        try:
+            return json.loads(content)
+        except ValueError:
+            if not is_cut:
+                raise
+            limit = settings.MAX_FILE_BYTES
+            raise failure(f"The API's answer (HTTP {status}) has more than {limit} bytes (MAX_FILE_BYTES).") from None
     extension = mimetypes.guess_extension(headers.get_content_type()) or ""
     name = headers.get_filename() or f"{operation.subject}{extension}"
     return ToolOutput("The API answered with a file.", files=[ContentFile(content, name=name)])

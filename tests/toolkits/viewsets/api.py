@@ -2,7 +2,7 @@
 
 from django.contrib.auth.decorators import permission_required
 from django.db import transaction
-from django.http import FileResponse, HttpResponse
+from django.http import FileResponse, HttpResponse, StreamingHttpResponse
 from django.urls import include, path
 from django_filters import rest_framework as filters
 from rest_framework import exceptions, pagination, parsers, permissions, renderers, serializers, throttling, viewsets
@@ -142,6 +142,20 @@ class EveryNoteViewSet(Base):
     serializer_class = NoteSerializer
 
 
+class StreamViewSet(EveryNoteViewSet):
+    def list(self, request):
+        return self._numbers(200)
+
+    def create(self, request):
+        return self._numbers(201)
+
+    def destroy(self, request, pk):
+        return self._numbers(400)
+
+    def _numbers(self, status):
+        return StreamingHttpResponse(["[", *["1,"] * 100, "1]"], content_type="application/json", status=status)
+
+
 class TwiceViewSet(EveryNoteViewSet):
     """It is mounted several times, and its base class never."""
 
@@ -167,6 +181,7 @@ urlpatterns = [
     path("desk/", routes("tickets", TicketViewSet, DefaultRouter)),
     path("orgs/<slug:org>/", routes("notes", NoteViewSet)),
     path("desk/", routes("notes", HeaderNoteViewSet)),
+    path("desk/", routes("streams", StreamViewSet)),
     path("v1/all/", TwiceViewSet.as_view({"get": "list"}, permission_classes=[permissions.IsAdminUser])),
     path("v2/all/", TwiceViewSet.as_view({"get": "list"})),
     path("v3/all/", only_on_weekdays(TwiceViewSet.as_view({"get": "list"}))),

@@ -215,3 +215,20 @@ def test_a_view_is_called_only_if_it_would_find_the_conversations_tenant(use, ow
 def test_the_model_chooses_the_parents_of_a_nested_route(use, owner, viewset):
     notes = ViewSetTools(viewset, parents=["org"]).tool("list")
     assert use(notes, owner, {"org": "north"}).result == [{"note": "of north"}]
+
+
+@pytest.mark.parametrize(
+    ("action", "arguments", "status", "words"),
+    [
+        ("list", {}, "failed", "(HTTP 200) has more than 50 bytes (MAX_FILE_BYTES)"),
+        ("create", {"note": "x"}, "interrupted", "(HTTP 201) has more than 50 bytes (MAX_FILE_BYTES)"),
+        ("destroy", {"pk": 1}, "failed", "The request was not valid (HTTP 400). [1,1,"),
+    ],
+)
+def test_streamed_json_that_is_cut_off_at_the_limit_gives_the_cause(
+    use, owner, configure, action, arguments, status, words
+):
+    configure(MAX_FILE_BYTES=50)
+    execution = use(ViewSetTools(api.StreamViewSet).tool(action), owner, arguments)
+    assert words in execution.error["message"]
+    assert execution.status == status
