@@ -43,7 +43,7 @@ class HealthAdmin(PageAdmin):
         since: Any = timezone.now() - PROVIDER_PERIOD
         recent = {"created_at__gte": since - LONGEST_CALL, "completed_at__gte": since}
         for provider in report["providers"]:
-            its = {"provider": provider["provider"], **recent}
+            its = {"provider": provider["provider"], "kind": "real_traffic", **recent}
             for row, whose in [(provider, {}), *((each, {"tenant": each["tenant"]}) for each in provider["tenants"])]:
                 link(row, "calls", ModelCall, status__in="completed,failed", **its, **whose)
                 link(row, "failures", ModelCall, status__exact="failed", **its, **whose)

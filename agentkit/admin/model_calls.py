@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agentkit.admin import display
 from agentkit.admin.base import AttemptAdmin, preformatted, pretty
-from agentkit.admin.filters import agent_filter, tenant_filter
+from agentkit.admin.filters import agent_filter, only_filter, tenant_filter
 from agentkit.admin.search import Search
 from agentkit.engine.prompt import assembly
 from agentkit.models import ModelCall
@@ -19,7 +19,13 @@ class ModelCallAdmin(AttemptAdmin):
     list_display = ["who", "asked", "state", "its_cost", "created_at"]
     list_display_links = ["asked"]
     list_select_related = ["owner"]
-    list_filter = ["status", tenant_filter("tenant"), agent_filter("agent_name"), "created_at"]
+    list_filter = [
+        "status",
+        tenant_filter("tenant"),
+        agent_filter("agent_name"),
+        only_filter("kind", _("kind"), "real_traffic", _("Without replays or intercepted calls")),
+        "created_at",
+    ]
     search_fields = ["id", "turn", "turn__conversation"]
     search = Search(user="owner", names=["model", "label", "tenant"])
     search_help_text = _("A username, a model without its provider, a label, a tenant or an id.")

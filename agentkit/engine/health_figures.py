@@ -98,12 +98,10 @@ def _most_first(counts: Counter[str]) -> list[tuple[str, int]]:
 
 def _providers() -> list[dict[str, Any]]:
     since = timezone.now() - PROVIDER_PERIOD  # the ledger keeps the workers' time, not the database's
-    ended = ModelCall.objects.filter(
+    ended = ModelCall.objects.real_traffic().filter(  # a trial of a mistyped model is no outage
         created_at__gte=since - LONGEST_CALL,
         completed_at__gte=since,
         status__in=[ModelCall.Status.COMPLETED, ModelCall.Status.FAILED],
-        intercepted_by=None,
-        turn__conversation__replay=None,  # a trial of a mistyped model is no outage
     )
     rows = ended.order_by().values("provider", "tenant", "status", code=KT("error__code")).annotate(count=Count("pk"))
     tallies: dict[str, _Tally] = defaultdict(_Tally)

@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 from django.conf import settings
 from django.db import models
@@ -56,6 +56,10 @@ def _totals(row: Mapping[str, Any]) -> Totals:
 
 
 class ModelCallQuerySet(RowQuerySet["ModelCall"]):
+    def real_traffic(self) -> Self:
+        """Those that were sent to a provider, and not for a replay."""
+        return self.filter(intercepted_by=None, turn__conversation__replay=None)
+
     def totals(self) -> Totals:
         return _totals(self.aggregate(**_sums()))
 

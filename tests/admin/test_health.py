@@ -2,6 +2,7 @@ import re
 from html import unescape
 
 import agentkit
+from agentkit.evaluation import replay
 from agentkit.models import Delivery, ToolExecution, Turn
 from agentkit.models.tenant_limit import TenantLimit
 from tests.admin.test_admin import EVIL, post, table_in, url
@@ -45,6 +46,16 @@ def test_each_figure_links_to_its_rows_for_those_who_may_see_them(root, model, s
     page = root.get(url(Turn, turn.pk))
     assert "waiting for a provider to come back" in [row[0] for row in table_in(page)]
     assert "Outage since" in page.text
+
+
+def test_a_providers_links_leave_out_replays_and_intercepted_calls_as_its_counts_do(root):
+    replay([agentkit.run("bot", "hi")])
+    add_calls(1, "rate_limited")
+    add_calls(1, "rate_limited", intercepted_by="shop.guard")
+
+    counts = re.findall(r'<a href="([^"]+)">(\d+)</a>', root.get(HEALTH).text)
+    assert [int(count) for _, count in counts] == [2, 1]
+    assert [root.get(unescape(link)).context["cl"].result_count for link, _ in counts] == [2, 1]
 
 
 def test_staff_check_calls_with_a_note_or_in_bulk(model):
