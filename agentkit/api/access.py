@@ -71,13 +71,13 @@ class Access:
     def may_use_all(self, names: list[str]) -> bool:
         return all(name in self.agents for name in names)
 
-    def _reachable(self, via: str = "") -> Q:
-        def allows(at: str) -> Q:
-            of_deleted_group = Q(**{f"{at}agent_name__startswith": GROUP_PREFIX, f"{at}group": None})
-            return Q(**{f"{at}agent_name__in": self._names}) | of_deleted_group
+    def _allows(self, at: str) -> Q:
+        of_deleted_group = Q(**{f"{at}agent_name__startswith": GROUP_PREFIX, f"{at}group": None})
+        return Q(**{f"{at}agent_name__in": self._names}) | of_deleted_group
 
+    def _reachable(self, via: str = "") -> Q:
         # A child is reached through the conversation at its top, whatever its own agent's access.
-        top = Q(**{f"{via}root": None}) & allows(via) | allows(f"{via}root__")
+        top = Q(**{f"{via}root": None}) & self._allows(via) | self._allows(f"{via}root__")
         return top & Q(**{f"{via}owner": self.user, f"{via}tenant": self.tenant, f"{via}internal": False})
 
     def conversations(self) -> ConversationQuerySet:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from django.db.models import Q
 from django.utils.functional import cached_property
 from django.utils.translation import gettext
 from rest_framework.exceptions import NotFound
@@ -60,9 +61,8 @@ class CustomerAccess(Access):
 
     may_take_over = False
 
-    @cached_property
-    def _names(self) -> list[str]:
-        return list(self.agents)
+    def _allows(self, at: str) -> Q:
+        return Q(**{f"{at}agent_name__in": list(self.agents)})
 
     def groups(self) -> Any:
         return AgentGroup.objects.none()

@@ -85,6 +85,16 @@ def test_a_customer_can_choose_no_group_model_or_metadata(api, owner):
     assert api.get(f"/chat/conversations/{of_group.pk}/").status_code == 404
 
 
+def test_a_deleted_groups_conversations_stay_out_of_a_customers_reach(api, owner):
+    group = groups.create(["bot"], by=owner)
+    of_group = agentkit.start(group, owner=owner)
+    group.delete()
+
+    assert of_group.pk not in api.get("/chat/conversations/").text
+    assert api.get(f"/chat/conversations/{of_group.pk}/").status_code == 404
+    assert api.get(f"/api/conversations/{of_group.pk}/").status_code == 200
+
+
 def test_staff_get_no_more_here_than_anyone_else(agent, chat, model):
     agent(tool(lambda: "Paid.", name="pay", approval=Approval(permission="desk.approve")))
     model.will(call("pay"))
