@@ -7,10 +7,11 @@ from asgiref.sync import async_to_sync
 
 import agentkit
 from agentkit import testing, tool
+from agentkit.definitions import registry
 from agentkit.exceptions import ModelError
 from agentkit.testing import ScriptedModel, call
 from tests.project.desk.models import Effect
-from tests.support.helpers import in_thread, queued, statuses
+from tests.support.helpers import fresh, in_thread, queued, statuses
 
 
 def test_a_script_needs_no_key_broker_or_network_and_records_its_prompts(agent, model):
@@ -117,3 +118,13 @@ def test_assertions_name_other_arguments_and_a_misspelt_tool():
     with pytest.raises(AssertionError, match="Did you mean 'refund'"):
         testing.assert_not_called(turn, "refnud")
     testing.assert_not_called(turn, "refund")
+
+
+def test_fast_forward_uses_up_the_wait_for_a_worker_that_knows_the_agent(configure):
+    configure(DEPLOY_GRACE=300)
+    turn = agentkit.send(agentkit.start("bot"), "hi")
+    del registry.agents["bot"]
+    testing.fast_forward(200)
+    assert fresh(turn).status == "waiting"
+    testing.fast_forward(101)
+    assert fresh(turn).error["code"] == "unknown_agent"

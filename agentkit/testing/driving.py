@@ -51,6 +51,7 @@ def fast_forward(by: timedelta | float) -> None:
     for rows, deadline in (
         (Turn.objects.unended(), "wake_at"),
         (Turn.objects.unended(), "outage_since"),
+        (Turn.objects.unended(), "unknown_since"),
         (ToolExecution.objects.open(), "wait_expires_at"),
         (ToolExecution.objects.open(), "approval_expires_at"),
         (Delivery.objects.unfinished(), "run_after"),
