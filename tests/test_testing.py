@@ -103,6 +103,23 @@ def test_forbidding_real_models_covers_async_tests_and_the_methods_of_a_plain_cl
     assert model.prompts == []
 
 
+def test_forbidding_real_models_covers_static_and_class_methods_and_inherited_ones():
+    class Base:
+        @staticmethod
+        def test_static():
+            agentkit.run("bot", "hi")
+
+    @testing.forbid_real_models()
+    class Tests(Base):
+        @classmethod
+        def test_of_class(cls):
+            agentkit.run("bot", "hi")
+
+    for test in (Tests().test_static, Tests().test_of_class):
+        with pytest.raises(BaseException, match="tried to call a real model"):
+            test()
+
+
 def test_the_innermost_script_answers_on_every_thread_and_the_outer_one_goes_on_after_it():
     with ScriptedModel("Outer."):
         with ScriptedModel("Inner."):

@@ -56,7 +56,12 @@ def _decorate_function(test: Callable[..., Any]) -> Callable[..., Any]:
 def _decorate_test_methods(tests: type) -> type:
     """For a plain class, as pytest collects them."""
     for name, method in inspect.getmembers(tests, callable):
-        if name.startswith("test"):
+        if not name.startswith("test"):
+            continue
+        declared = inspect.getattr_static(tests, name)
+        if isinstance(declared, staticmethod | classmethod):
+            setattr(tests, name, type(declared)(_decorate_function(declared.__func__)))
+        else:
             setattr(tests, name, _decorate_function(method))
     return tests
 
