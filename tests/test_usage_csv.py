@@ -109,3 +109,9 @@ def test_a_name_cannot_drive_a_terminal():
     add_calls(1, tenant="\x1b[2J")
     call_command("agent_usage", "--group-by=tenant", stdout=(out := Terminal()))
     assert out.getvalue().splitlines()[1].startswith("\ufffd[2J,1,")
+
+
+@pytest.mark.parametrize("command", ["agent_usage", "replay_turns"])
+def test_a_bad_day_that_is_passed_as_a_keyword_is_the_commands_error(command):
+    with pytest.raises(CommandError, match="is not a day"):
+        call_command(command, since="bad")

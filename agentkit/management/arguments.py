@@ -15,8 +15,10 @@ def day(text: str) -> date:
 
 def days_of(options: Mapping[str, Any]) -> tuple[date | None, date | None]:
     """Those of `--since` and `--until`."""
-    # `call_command` passes its keywords on as they are.
-    since, until = (options[name] and day(str(options[name])) for name in ("since", "until"))
+    try:  # `call_command` passes its keywords on as they are
+        since, until = (options[name] and day(str(options[name])) for name in ("since", "until"))
+    except ArgumentTypeError as error:
+        raise CommandError(str(error)) from None
     if since and until and since > until:
         raise CommandError(f"--since {since} is after --until {until}.")
     return since, until

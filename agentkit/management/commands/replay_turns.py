@@ -1,6 +1,5 @@
 import math
 import time
-from argparse import ArgumentTypeError
 from collections.abc import Iterator
 from typing import Any
 
@@ -64,7 +63,7 @@ class Command(BaseCommand):
                 raise CommandError("No turn that can be replayed matches.")
             how = {"agent": options["with_agent"], "model": options["with_model"], "max_cost": options["max_cost"]}
             run = runs.create(turns, scorers=scorers, is_for_workers=options["workers"], **how)
-        except (AgentkitError, ArgumentTypeError) as error:
+        except AgentkitError as error:
             raise CommandError(str(error)) from None
         self._follow(run, _polls(run) if run.is_for_workers else runs.drive(run, scorers))
         report = reports.report_on(run)
