@@ -94,7 +94,7 @@ class Agent:
                 of = f" of {kind.__name__}" if name in kinds else ""
                 raise ConfigurationError(f"Agent {self.name!r} needs a list{of} as its {name}, not {value!r}.")
             object.__setattr__(self, name, tuple(value))
-        if problem := self._model_problem() or self._options_problem():
+        if problem := self._model_problem() or self._async_problem() or self._options_problem():
             raise ConfigurationError(f"Agent {self.name!r} {problem}")
         # Built now, so that a bad definition fails at start-up.
         _ = self.all_tools, self.output_type
@@ -115,16 +115,19 @@ class Agent:
             return f"needs a number of tokens as its context_window, not {self.context_window!r}."
         return None
 
+    def _async_problem(self) -> str | None:
+        functions = {name: [getattr(self, name)] for name in ("model", "tools", "instructions", "access", "subjects")}
+        functions |= {name: getattr(self, name) for name in ("output_checks", "input_checks", "middleware")}
+        for name, given in functions.items():
+            if any(map(iscoroutinefunction, given)):
+                return f"needs a plain function, not an async one, in its {name}."
+        return None
+
     def _options_problem(self) -> str | None:
         if not isinstance(self.budget, Budget):
             return f"needs budget=Budget(...), not {self.budget!r}."
         if not (is_text(self.instructions) or callable(self.instructions)):
             return f"needs text, or a function of the context, as its instructions, not {self.instructions!r}."
-        if iscoroutinefunction(self.model) or iscoroutinefunction(self.tools):
-            return "needs a plain function, not an async one, to choose its model or its tools."
-        for name in ("instructions", "access", "subjects"):
-            if iscoroutinefunction(getattr(self, name)):
-                return f"needs a plain function, not an async one, as its {name}."
         is_permission = isinstance(self.access, str) and "." in self.access
         if not (self.access in (None, "authenticated") or is_permission or callable(self.access)):
             return f'needs "authenticated", a permission or a function of the user as its access, not {self.access!r}.'
@@ -132,12 +135,12 @@ class Agent:
             return "needs a function from the user to a queryset as its subjects."
         if not isinstance(self.allow_edits, bool):
             return f"needs True or False as its allow_edits, not {self.allow_edits!r}."
-        if not all(callable(each) and not iscoroutinefunction(each) for each in self.output_checks):
-            return "needs functions of the context and the output as its output_checks, and not async ones."
+        if not all(map(callable, self.output_checks)):
+            return "needs functions of the context and the output as its output_checks."
         if not all(is_plain_function(each, of=2) for each in self.input_checks):
-            return "needs plain functions, not async ones, of the context and the text as its input_checks."
+            return "needs plain functions of the context and the text as its input_checks."
         if not all(map(is_middleware, self.middleware)):
-            return "needs plain functions, not async ones, of the context, the request and get_reply as its middleware."
+            return "needs plain functions of the context, the request and get_reply as its middleware."
         if len({skill.key for skill in self.skills}) < len(self.skills):
             return "has two skills with the same key."
         return None

@@ -5,15 +5,17 @@ from django.core.checks import run_checks
 
 from agentkit.exceptions import ConfigurationError
 
+LISTS = ["output_checks", "input_checks", "middleware"]
+
 
 async def refuse(*_):
     return False
 
 
-@pytest.mark.parametrize("option", ["instructions", "access", "subjects", "output_checks"])
+@pytest.mark.parametrize("option", ["model", "tools", "instructions", "access", "subjects", *LISTS])
 def test_an_agent_refuses_an_async_function(agent, option):
-    with pytest.raises(ConfigurationError, match=option):
-        agent(**{option: [refuse] if option == "output_checks" else refuse})
+    with pytest.raises(ConfigurationError, match=f"not an async one, in its {option}"):
+        agent(**{option: [refuse] if option in LISTS else refuse})
 
 
 @pytest.mark.parametrize("name", ["TENANT_RESOLVER", "TENANT_SETTINGS", "PERMISSION_CHECKER", "TURN_CONTEXT"])
