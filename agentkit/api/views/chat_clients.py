@@ -79,7 +79,8 @@ class ChatClientView(View):
         asked = _newest_from_user(messages)
         if asked is None or not isinstance(asked.get("id"), str):
             return None
-        return transcripts.turn_to_rejoin(conversation, clean(asked["id"][:200]), catches_up=self.catches_up)
+        message_id = clean(asked["id"][: client_edits.LONGEST_ID])
+        return transcripts.turn_to_rejoin(conversation, message_id, catches_up=self.catches_up)
 
     def turn_for(self, conversation: Conversation, messages: list[dict[str, Any]], run_id: str | None = None) -> Turn:
         """A new turn for a new message, the same one for a message sent before, and otherwise the latest."""
