@@ -130,5 +130,6 @@ def test_a_conversation_that_the_project_protects_is_kept_whole_and_the_rest_are
 
 
 def test_only_a_user_can_be_exported(chat):
-    with pytest.raises(InvalidInput, match="must be a saved user"):
-        agentkit.export(chat)
+    for owner in (chat, None, type(chat.owner)()):
+        with pytest.raises(InvalidInput, match="must be a saved user"):
+            agentkit.export(owner)

@@ -2,9 +2,9 @@ import base64
 from collections.abc import Iterable
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.db.models import Model
 
+from agentkit import identity
 from agentkit.exceptions import InvalidInput
 from agentkit.models import Attachment, BoardTask, Conversation, Decision, Message, ToolExecution, Turn
 from agentkit.streaming import redaction
@@ -25,7 +25,7 @@ def export(owner: Any, *, include_hidden: bool = False) -> dict[str, Any]:
     By default it is fit to hand to them. `include_hidden` adds what owners are never shown: internal messages and
     conversations, the details of private tools, and what was written for staff.
     """
-    if not isinstance(owner, get_user_model()) or owner.pk is None:
+    if not identity.is_user(owner):
         raise InvalidInput(f"The owner must be a saved user, not {owner!r}.", field="owner")
     shown = {} if include_hidden else {"internal": False}
     conversations = owner.agentkit_conversations.filter(**shown).order_by("created_at")
