@@ -37,7 +37,10 @@ def wait_for(turn: Turn, timeout: float | None = 30) -> Turn:
 
 
 def run(target: Agent | AgentGroup | str | Conversation, input: str, **options: Any) -> Turn:
-    """Send a turn and drive it here, with no broker. Takes the options of `start` and of `send`."""
+    """Send a turn and drive it here, with no broker.
+
+    It takes the options of `send`. For a new conversation, it also takes those of `start` that `send` doesn't have.
+    """
     of_conversation = {name: options.pop(name) for name in _OF_CONVERSATION if name in options}
     if isinstance(target, Conversation) and of_conversation:
         raise InvalidInput(f"The conversation has already begun, so it takes no {', '.join(of_conversation)}.")
