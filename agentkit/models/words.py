@@ -14,7 +14,7 @@ from django.db.models.functions import Cast
 from django.db.models.lookups import IRegex
 
 from agentkit.models.message import Message
-from agentkit.sql.django_internals import CompiledQuery
+from agentkit.sql.django_internals import CompiledQuery, is_filtered
 
 MOST_WORDS = 20
 # Reading this many messages is quicker than finding them among all that have a common word.
@@ -67,7 +67,7 @@ def newest_saying(words: Sequence[str], column: str, among: Any, limit: int) -> 
     `among` is a queryset of those rows, and `column` is where a message has the id of one.
     """
     messages = Message.objects.exclude(**{column: None})
-    ids = among.order_by().values_list("pk", flat=True) if among.query.has_filters() else None
+    ids = among.order_by().values_list("pk", flat=True) if is_filtered(among) else None
     if ids is not None:
         messages = messages.filter(**{f"{column}__in": ids})
     if not _has_index(messages.db) or (ids is not None and messages.order_by().values("pk")[:FEW].count() < FEW):
@@ -106,7 +106,7 @@ def _latest_days(among: Any) -> list[date]:
     if (count := (last - first).days + 1) > MOST_DAYS:
         return []
     ends = [last]
-    if among.query.has_filters():
+    if is_filtered(among):
         newest_row = among.order_by("-created_at").values_list("created_at", flat=True).first()
         ends += [_day_of(newest_row)] if newest_row and _day_of(newest_row) < first else []
     # From a day later, since without USE_TZ the times may be read in another zone than they were stored in.

@@ -119,6 +119,10 @@ def chosen_database(rows: Any) -> str | None:
     return alias
 
 
+def is_filtered(rows: Any) -> bool:
+    return bool(rows.query.has_filters())
+
+
 def has_loaded(row: Model, relation: str) -> bool:
     """Whether reading this foreign key of the row would need no query."""
     field: Any = row._meta.get_field(relation)

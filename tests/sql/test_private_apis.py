@@ -24,7 +24,7 @@ from tests.support.processes import ROOT
 HOMES = {
     "sql/django_internals.py": """atomic_blocks _from_testcase needs_rollback validate_no_broken_transaction
         check_constraints run_on_commit execute_wrappers _close closed_in_transaction create_cursor queries_logged
-        get_compiler get_converters default_cols annotation_select""",
+        get_compiler get_converters default_cols annotation_select has_filters""",
     "sql/postgres.py": """sqlstate transaction_status uses_server_side_binding autocommit cursor_factory
         prepare_threshold RawCursor ClientCursor wrap_database_errors backend_pid pgconn putconn""",
     "models/routed_key.py": "get_cached_value ct_field fk_field",
@@ -186,6 +186,11 @@ def test_django_says_whether_it_logs_queries():
 def test_django_keeps_the_database_that_a_queryset_was_given():
     assert django_internals.chosen_database(Conversation.objects.all()) is None
     assert django_internals.chosen_database(Conversation.objects.using("other")) == "other"
+
+
+def test_django_says_whether_a_queryset_is_filtered():
+    assert not django_internals.is_filtered(Conversation.objects.order_by("title"))
+    assert django_internals.is_filtered(Conversation.objects.exclude(title=""))
 
 
 def test_django_uses_a_related_row_that_it_was_given(chat, owner):
