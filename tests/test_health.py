@@ -20,7 +20,7 @@ from tests.conftest import person
 from tests.support.helpers import age, at_once, drain, fresh, sweep
 from tests.support.provider import Raw
 from tests.support.troubles import add_calls, interrupted_call, parked_turn
-from tests.workers.turns import abandoned_turn, send
+from tests.support.turns import abandoned_turn, send
 
 
 def problems():

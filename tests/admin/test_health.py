@@ -9,7 +9,7 @@ from tests.admin.test_admin import EVIL, post, table_in, url
 from tests.conftest import client_of, person
 from tests.support.helpers import age, fresh, sweep
 from tests.support.troubles import add_calls, interrupted_call, parked_turn
-from tests.workers.turns import abandoned_turn, send
+from tests.support.turns import abandoned_turn, send
 
 HEALTH = "/admin/agentkit/healthpage/"
 

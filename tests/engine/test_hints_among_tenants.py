@@ -7,7 +7,7 @@ from agentkit.engine.transitions import lines
 from agentkit.tasks import advance_turn
 from tests.support.helpers import drain, fresh, in_thread, queued, send_for
 from tests.support.provider import Raw
-from tests.workers.turns import abandoned_turn
+from tests.support.turns import abandoned_turn
 
 
 @pytest.mark.parametrize("limit", [None, 1])

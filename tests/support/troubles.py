@@ -11,7 +11,7 @@ from agentkit.engine.transitions import turns
 from agentkit.exceptions import OutcomeUnknown
 from agentkit.models import ModelCall
 from tests.support.provider import call
-from tests.workers.turns import abandoned_turn
+from tests.support.turns import abandoned_turn
 
 
 def add_calls(count, code=None, **fields):

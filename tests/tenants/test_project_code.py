@@ -15,9 +15,9 @@ from tests.engine.test_tool_output import chart
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually, fresh, in_thread, recover, statuses
 from tests.support.provider import call
+from tests.support.turns import abandoned_turn, by_input
 from tests.tenants.turns import begin, in_use, postgresql, run, write
 from tests.toolkits.viewsets.api import EveryNoteViewSet
-from tests.workers.turns import abandoned_turn, by_input
 
 pytestmark = postgresql
 

@@ -12,8 +12,8 @@ from agentkit.models import ToolExecution, Turn
 from tests.project.desk.models import Effect, Ticket
 from tests.support.helpers import eventually, statuses, sweep
 from tests.support.provider import call
+from tests.support.turns import by_input
 from tests.tenants.turns import ask, begin, postgresql, run, write
-from tests.workers.turns import by_input
 
 pytestmark = postgresql
 

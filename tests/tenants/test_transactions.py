@@ -12,8 +12,8 @@ from tests.project.desk.models import Effect
 from tests.project.hooks import under_row_level_security
 from tests.support.helpers import in_thread, statuses
 from tests.support.provider import call
+from tests.support.turns import by_input
 from tests.tenants.turns import postgresql, run, write
-from tests.workers.turns import by_input
 
 pytestmark = [postgresql, pytest.mark.usefixtures("policy")]
 

@@ -9,7 +9,7 @@ from agentkit.engine import dispatch
 from agentkit.models import Turn
 from tests.support.helpers import fresh, in_thread
 from tests.support.provider import call
-from tests.workers.turns import ended, send, until
+from tests.support.turns import ended, send, until
 
 pytestmark = pytest.mark.services
 

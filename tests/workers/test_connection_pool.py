@@ -5,7 +5,7 @@ from django.db import connection
 
 from tests.support.helpers import statuses
 from tests.support.provider import call
-from tests.workers.turns import all_ended, by_input, effects, ended, send, until
+from tests.support.turns import all_ended, by_input, effects, ended, send, until
 
 pytestmark = [pytest.mark.services, pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")]
 

@@ -5,7 +5,7 @@ import pytest
 from agentkit.models import Turn
 from tests.support.helpers import fresh
 from tests.support.provider import Reply, call
-from tests.workers.turns import all_ended, by_input, ended, send, until
+from tests.support.turns import all_ended, by_input, ended, send, until
 
 pytestmark = pytest.mark.services
 

@@ -7,7 +7,7 @@ from agentkit.models import Turn
 from tests.project.desk.models import Ticket
 from tests.support.helpers import assert_sound, fresh, statuses, transcript
 from tests.support.provider import call
-from tests.workers.turns import effects, ended, send, until
+from tests.support.turns import effects, ended, send, until
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("short_lease")]
 

@@ -10,7 +10,7 @@ import agentkit
 from agentkit.engine import health_workers
 from tests.support.helpers import in_thread
 from tests.support.provider import call
-from tests.workers.turns import ended, send, until
+from tests.support.turns import ended, send, until
 
 pytestmark = pytest.mark.services
 

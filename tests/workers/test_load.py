@@ -10,7 +10,7 @@ from tests.conftest import client_of
 from tests.project.desk.models import Ticket
 from tests.support.helpers import assert_sound, at_once, fresh, statuses, transcript
 from tests.support.provider import call
-from tests.workers.turns import all_ended, effects, send, until
+from tests.support.turns import all_ended, effects, send, until
 
 pytestmark = pytest.mark.services
 

@@ -5,7 +5,7 @@ from django.db import OperationalError, connection
 
 from agentkit import worker
 from tests.support.helpers import age, fresh
-from tests.workers.turns import abandoned_turn
+from tests.support.turns import abandoned_turn
 
 pytestmark = pytest.mark.services
 

@@ -5,7 +5,7 @@ from tests.project.desk.models import Ticket
 from tests.support.helpers import assert_sound, fresh, statuses
 from tests.support.processes import PgBouncer, database_url
 from tests.support.provider import call
-from tests.workers.turns import all_ended, send
+from tests.support.turns import all_ended, send
 
 pytestmark = [pytest.mark.services, pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")]
 

@@ -7,7 +7,7 @@ import pytest
 import agentkit
 from agentkit import evaluation
 from agentkit.models import Turn
-from tests.workers.turns import ended
+from tests.support.turns import ended
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_MODEL_URL"), reason="needs TEST_MODEL_URL")
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.helpers import assert_sound, fresh, statuses
 from tests.support.provider import call
-from tests.workers.turns import by_input, effects, ended, reasons, send, until
+from tests.support.turns import by_input, effects, ended, reasons, send, until
 
 pytestmark = pytest.mark.services
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workers.turns import until
+from tests.support.turns import until
 
 pytestmark = pytest.mark.services
 

@@ -8,7 +8,7 @@ from agentkit.engine import dispatch
 from tests.project.desk.models import Ticket
 from tests.support.helpers import assert_sound, fresh, statuses
 from tests.support.provider import call
-from tests.workers.turns import abandoned_turn, all_ended, by_input, effects, ended, reasons, send, until
+from tests.support.turns import abandoned_turn, all_ended, by_input, effects, ended, reasons, send, until
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("short_lease")]
 

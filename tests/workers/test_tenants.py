@@ -16,7 +16,7 @@ from tests.support.policies import notes_of, row_level_security
 from tests.support.processes import ROOT, PgBouncer, database_url
 from tests.support.provider import call
 from tests.support.schemas import create_schemas, drop_schemas, effects_in
-from tests.workers.turns import all_ended, ended, send, until
+from tests.support.turns import all_ended, ended, send, until
 
 pytestmark = [pytest.mark.services, pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")]
 
