@@ -15,7 +15,7 @@ from agentkit.engine.transitions import children, spending
 from agentkit.exceptions import LimitExceeded
 from agentkit.models import Conversation, ModelCall, Turn
 from agentkit.models.model_call import Totals
-from agentkit.providers import Request, reply_limits
+from agentkit.providers import PromptMessage, Request, reply_limits
 from agentkit.text import dumps
 
 
@@ -53,7 +53,7 @@ def reserve(
     if not spending.is_capped(conversation, tenant, model):
         return None, request
     # No token is shorter than a byte.
-    size = len(dumps([request.instructions, request.tools]).encode()) + sum(size_of(m.blocks) for m in request.messages)
+    size = len(dumps([request.instructions, request.tools]).encode()) + sum(map(_size_of, request.messages))
 
     def with_limit(max_tokens: int) -> tuple[dict[str, Any], Request]:
         most = spending.most_for(model, tenant, size, max_tokens, request.settings)
@@ -65,3 +65,10 @@ def reserve(
         with suppress(LimitExceeded):  # less room to think is better than no call
             return with_limit(preferred)
     return with_limit(least)
+
+
+def _size_of(message: PromptMessage) -> int:
+    """Measured once, however many of the turn's requests it is in."""
+    if "agentkit.size" not in message.memo:
+        message.memo["agentkit.size"] = size_of(message.blocks)
+    return int(message.memo["agentkit.size"])

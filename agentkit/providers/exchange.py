@@ -38,11 +38,11 @@ class Exchange:
 
     def __init__(self, provider: Provider, emit: Callable[[Channel, str], None]) -> None:
         self._provider = provider
-        self._protocol = protocol_class(provider.protocol)(provider, self._pass_on)
         self._redactor = Redactor(provider)
         self._relay = Relay(self._redactor, emit)
+        # It gets no method of this object: that cycle would keep the whole turn in memory until a garbage collection.
+        self._protocol = protocol_class(provider.protocol)(provider, self._relay.add)
         self._connection: pool.Connection | None = None
-        self._aborted = False
         self._lock = threading.Lock()
         self._was_answered = False
         self._pace = Pace()
@@ -57,7 +57,7 @@ class Exchange:
     def abort(self) -> None:
         """Make `perform` fail now. Safe from any thread, at any time."""
         with self._lock:
-            self._aborted = True
+            self._relay.is_aborted = True
             if self._connection:
                 self._connection.cut()
             self._pace.stop()
@@ -72,6 +72,7 @@ class Exchange:
                 self._protocol.respond(request)
             else:
                 body = Body(self._protocol.render_request(request), request.messages)
+                self._relay.gathers = True
                 del request  # httpx's errors form cycles, which would keep this frame's files in memory
                 with pool.borrow(self._provider.base_url) as connection, closing(body):
                     self._hold(connection)
@@ -99,20 +100,13 @@ class Exchange:
     def _switch_to(self, protocol: str) -> None:
         reply = self.reply  # the caller already holds it
         self._provider = replace(self._provider, protocol=protocol)
-        self._protocol = protocol_class(protocol)(self._provider, self._pass_on)
+        self._protocol = protocol_class(protocol)(self._provider, self._relay.add)
         self._protocol.reply = reply
-
-    def _pass_on(self, channel: Channel, text: str) -> None:
-        if self._aborted:
-            raise ModelError("The request was aborted.", code="stream_cut")
-        self._relay.add(channel, text)
-        if self._connection is None:  # a model in this process, which has no reads to go by
-            self._relay.flush()
 
     def _hold(self, connection: pool.Connection | None) -> None:
         with self._lock:
             self._connection = connection
-            if connection and self._aborted:
+            if connection and self._relay.is_aborted:
                 connection.cut()
 
     def _post(self, connection: pool.Connection, body: Body, seconds: float) -> None:
@@ -185,7 +179,7 @@ class Exchange:
             errors.raise_if_error(data, event_name or "")
             parse(data)
         except ModelError as error:
-            if not self._aborted and error.code != "malformed_reply":
+            if not self._relay.is_aborted and error.code != "malformed_reply":
                 self.reply.usage = None  # the provider disowned this reply
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

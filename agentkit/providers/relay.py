@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import itemgetter
 
+from agentkit.exceptions import ModelError
 from agentkit.providers import think_tags
 from agentkit.providers.protocol import Channel
 from agentkit.providers.redaction import Redactor
@@ -15,12 +16,18 @@ class Relay:
     def __init__(self, redactor: Redactor, emit: Callable[[Channel, str], None]) -> None:
         self._gathered: list[tuple[Channel, str]] = []
         self.has_begun = False
+        self.is_aborted = False
+        self.gathers = False  # until each `flush`. A model in this process has no reads to flush after
         self._splitter = think_tags.Splitter()
         self._redactor = redactor
         self._emit = emit
 
     def add(self, channel: Channel, text: str) -> None:
+        if self.is_aborted:
+            raise ModelError("The request was aborted.", code="stream_cut")
         self._gathered.append((channel, text))
+        if not self.gathers:
+            self.flush()
 
     def flush(self) -> None:
         gathered = self._gathered

@@ -64,3 +64,18 @@ def python_steps():
         yield counts
     finally:
         sys.settrace(earlier)
+
+
+@contextmanager
+def garbage():
+    """The names of agentkit's classes whose instances only the garbage collector could free."""
+    names = set()
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        yield names
+        gc.collect()
+        names.update(type(each).__name__ for each in gc.garbage if str(type(each).__module__).startswith("agentkit."))
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 import agentkit
 from agentkit import Budget, tool
+from tests.engine.counting import garbage, python_steps
 from tests.support.provider import call
 
 
@@ -41,6 +42,35 @@ def test_spending_caps_add_no_statement_on_postgresql_and_two_a_commit_each_else
     )
     expected = {"postgresql": [2, 2, 0, 0, 0], "mysql": [2, 0, 9, 4, 9], "sqlite": [2, 0, 9, 4, 11]}
     assert count_a_step(3) == expected[connection.vendor]
+
+
+def test_under_a_cap_a_late_step_does_not_measure_every_earlier_message_again(agent, model, configure):
+    configure(
+        PRICES={"fake:m": {"input": "1", "output": "1"}},
+        SPENDING_CAPS=[{"PER": "tenant", "PERIOD": "day", "LIMIT": "5"}],
+    )
+    marks = []
+    bot = agent(tool(lambda: marks.append(counts.lines), name="mark"), budget=Budget(steps=70, tool_calls=70))
+    model.will(*[call("mark")] * 60)
+    with python_steps() as counts:
+        agentkit.run(bot, "hi", tenant="acme").raise_for_status()
+    assert marks[-1] - marks[-2] < 1.2 * (marks[2] - marks[1])
+
+
+@pytest.mark.parametrize("alias", ["chat", "responses", "claude"])
+def test_a_turn_that_has_ended_is_freed_without_a_garbage_collection(agent, model, owner, configure, alias):
+    configure(
+        PRICES={f"{alias}:m": {"input": "1", "output": "1"}},
+        SPENDING_CAPS=[{"PER": "tenant", "PERIOD": "day", "LIMIT": "5"}],
+    )
+    effects = ("read", "atomic", "idempotent", "external")
+    tools = [tool(lambda: 1, name=effect, effect=effect) for effect in effects]
+    bot = agent(*tools, model=f"{alias}:m", middleware=[lambda ctx, request, get_reply: get_reply(request)])
+    model.will("Warmed up.", *map(call, effects), [call("read"), call("read")], "Done.")
+    agentkit.run(bot, "hi").raise_for_status()
+    with garbage() as left:
+        assert agentkit.run(bot, "hi", owner=owner, tenant="acme").output_text == "Done."
+    assert left == set()
 
 
 def test_an_api_list_takes_the_same_queries_however_many_rows(api, chat, agent, model, owner):

@@ -13,6 +13,7 @@ from agentkit.engine import locks
 from agentkit.engine.transitions import outputs, timeline, transcript
 from agentkit.engine.transitions.announce import announce
 from agentkit.models import Decision, Message, ToolExecution, Turn
+from agentkit.sql import django_internals
 from agentkit.sql.prepared import Prepared
 from agentkit.streaming import bus
 from agentkit.text import clean, jsonable
@@ -93,7 +94,10 @@ def finish(execution: ToolExecution, result: Result) -> Message | None:
 def add_result_message(execution: ToolExecution) -> Message:
     turn = execution.turn
     fields = {"role": Message.Role.TOOL, "kind": Message.Kind.TOOL_RESULT, "blocks": execution.images}
-    return transcript.append(turn.conversation, turn=turn, tool_execution=execution, **fields)
+    message = transcript.append(turn.conversation, turn=turn, tool_execution_id=execution.pk, **fields)
+    # Assigned, each would point at the other, and the turn's rows would stay in memory until a garbage collection.
+    django_internals.set_loaded(message, "tool_execution", execution)
+    return message
 
 
 def request_approval(

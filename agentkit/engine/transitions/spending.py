@@ -7,7 +7,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import ExpressionWrapper, F
+from django.db.models import ExpressionWrapper, F, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext
 
@@ -24,12 +24,13 @@ from agentkit.sql.prepared import Prepared
 
 CounterIds = dict[tuple[Any, ...], str]  # by what `_identity` gives
 
-_LOCKED = Prepared(
-    SpendingCounter,
-    lambda per, key, period, day: for_update(
-        SpendingCounter.objects.filter(per=per, key=key, period=period, starts_on=day)
-    ),
-)
+
+def _counter(per: str, key: str, period: str, starts_on: date) -> QuerySet[SpendingCounter]:
+    return SpendingCounter.objects.filter(per=per, key=key, period=period, starts_on=starts_on)
+
+
+_UNLOCKED = Prepared(SpendingCounter, _counter)
+_LOCKED = Prepared(SpendingCounter, lambda per, key, period, day: for_update(_counter(per, key, period, day)))
 _EXISTING = Prepared(SpendingCounter, lambda pk: for_update(SpendingCounter.objects.filter(pk=pk)).values_list("pk"))
 # As a subtraction, since SQLite is given an amount as text, and would compare it as that.
 _WITH_ROOM = Prepared(
@@ -136,7 +137,7 @@ def check_room(conversation: Conversation, tenant: TenantSettings, model: str, m
     """Refuse a new turn whose first model call could not fit. It takes no lock: `reserve` is what holds the cap."""
     for cap, whose in caps_on(conversation, tenant):
         least = prices.cost(model, Usage(output_tokens=max_tokens or reply_limits.DEFAULT), tenant=tenant) or 0
-        counter = SpendingCounter.objects.filter(**_identity(cap, whose)).first()
+        counter = next(iter(_UNLOCKED(*_identity(cap, whose).values()).fetch()), None)
         spent = counter.spent if counter else _in_ledger(cap, whose)
         if spent >= cap.limit or spent + least > cap.limit:
             raise cap.refusal()
@@ -150,8 +151,7 @@ def reserve(conversation: Conversation, tenant: TenantSettings, amount: Decimal,
         key = tuple(identity.values())
         is_assumed = key in known and _assume_room(known[key], cap.limit - amount)
         if not is_assumed:
-            read = _LOCKED(cap.per, identity["key"], cap.period, identity["starts_on"])
-            counter = next(iter(read.fetch()), None) or _create(identity, _in_ledger(cap, whose))
+            counter = next(iter(_LOCKED(*key).fetch()), None) or _create(identity, _in_ledger(cap, whose))
             if counter.spent + counter.reserved + amount > cap.limit:
                 raise cap.refusal()
             known[key] = counter.pk
@@ -181,6 +181,7 @@ def settle(reservation: Mapping[str, Any], *, charge: Decimal, release: bool) ->
 
 
 def _identity(cap: Cap, whose: dict[str, str]) -> dict[str, Any]:
+    """In the order that `_counter` takes them."""
     return {
         "per": cap.per,
         "key": hashlib.sha256("\0".join(whose.values()).encode()).hexdigest(),
