@@ -1,5 +1,6 @@
 """What every Celery worker does besides tasks: it sweeps, and it tells its turns when it is shutting down."""
 
+import gc
 import logging
 import math
 import mmap
@@ -82,6 +83,13 @@ def _report_misconfiguration(**_: Any) -> None:
     for message in checks.run_checks(tags=["agentkit"]):
         if message.is_serious() and not message.is_silenced():
             logger.error("%s", message)
+
+
+@signals.worker_ready.connect
+def _freeze_start_up_objects(**_: Any) -> None:
+    """A full garbage collection stops every stream. Most of its time would go on modules, which are never freed."""
+    gc.collect()
+    gc.freeze()
 
 
 @signals.worker_shutting_down.connect
