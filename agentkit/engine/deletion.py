@@ -9,7 +9,7 @@ from typing import Any
 from django.utils import timezone
 
 from agentkit.engine.locks import hold_deliveries_of, locked_conversation
-from agentkit.engine.transitions import hands, turns
+from agentkit.engine.transitions import hands, ledger, turns
 from agentkit.models import Attachment, Conversation, Decision, GroupState, ModelCall, ReplayResult, ToolExecution
 from agentkit.sql import transactions
 from agentkit.streaming import bus
@@ -18,7 +18,8 @@ from agentkit.streaming import bus
 def empty_conversation(instance: Conversation, **_: Any) -> None:
     hold_deliveries_of(instance)
     with suppress(Conversation.DoesNotExist), locked_conversation(instance.pk) as conversation:
-        turns.cancel_all(conversation)
+        with ledger.releasing_after_commit():
+            turns.cancel_all(conversation)
         bus.notify_after_commit(conversation.pk)
         ModelCall.objects.filter(turn__conversation=conversation).update(turn=None, snapshot=None, error_detail="")
         decided = ToolExecution.objects.filter(turn__conversation=conversation).exclude(decided_at=None)

@@ -3,12 +3,13 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from django.db import connection, transaction
 from pydantic import BaseModel, field_serializer, field_validator
 
 import agentkit
 from agentkit import Budget, tool
 from agentkit.exceptions import LimitExceeded
-from agentkit.models import ModelCall, SpendingCounter
+from agentkit.models import Conversation, ModelCall, SpendingCounter
 from agentkit.tasks import advance_turn
 from tests.conftest import person
 from tests.support.helpers import at_commit, at_once, drain, eventually, fresh, in_thread, recover
@@ -118,6 +119,26 @@ def test_a_reply_is_charged_even_if_the_output_type_raises(capped, agent, model,
     assert turn.error["code"] == "internal_error"
     assert turn.model_calls.get().cost == Decimal("0.05")
     assert counter() == (Decimal("0.05"), 0)
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="its one lock makes every writer wait")
+@pytest.mark.parametrize("deleted", ["owner", "conversations"])
+def test_a_deletion_that_cancels_a_turn_does_not_hold_up_others_under_the_same_cap(configure, agent, model, deleted):
+    configure(PRICES=PRICES, SPENDING_CAPS=[{"PER": "tenant", "PERIOD": "day", "LIMIT": "5"}])
+    bot = agent(model_settings=SETTINGS)
+    gate = threading.Event()
+    model.will(Reply(["Never"], before={0: gate}), "Done.")
+    leaver = person("leaver")
+    worker = in_thread(advance_turn, agentkit.send(agentkit.start(bot, owner=leaver, tenant="acme"), "Hi").pk)
+    eventually(lambda: model.prompts)
+
+    with transaction.atomic():
+        (leaver if deleted == "owner" else Conversation.objects.all()).delete()
+        assert in_thread(lambda: agentkit.run(bot, "Hi", tenant="acme")).result(10).output_text == "Done."
+    assert counter()[1] == 0
+    gate.set()
+    worker.result(30)
+    assert counter()[1] == 0
 
 
 def test_a_cap_refuses_new_turns_until_the_next_day_whatever_is_deleted(capped, model, owner, chat):

@@ -1,5 +1,8 @@
 """A model call's life. Its row is committed before the request is sent, so a killed attempt is on record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -15,6 +18,8 @@ from agentkit.sql.prepared import Prepared
 from agentkit.streaming import bus
 
 Status = ModelCall.Status
+
+_releases_later: ContextVar[bool] = ContextVar("agentkit_releases_later", default=False)
 
 _RUNNING = Prepared(ModelCall, lambda pk: ModelCall.objects.filter(turn=pk, status=Status.RUNNING))
 
@@ -74,11 +79,20 @@ def abandon(turn: Turn, status: Status) -> None:
     if model_call := running_model_call(turn):
         error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
         model_call.write(status=status, error=error, draft=None, completed_at=timezone.now())
-        if model_call.reservation and turn.conversation.is_replay:
-            # A deletion cancels several that share a counter, and holding it would deadlock with their workers.
+        if model_call.reservation and _releases_later.get():
             transactions.on_commit(partial(_release, model_call.reservation))
         elif model_call.reservation:
             spending.settle(model_call.reservation, charge=Decimal(0), release=True)
+
+
+@contextmanager
+def releasing_after_commit() -> Iterator[None]:
+    """For a transaction that may go on to lock other conversations, whose workers would be waiting for the counter."""
+    token = _releases_later.set(True)
+    try:
+        yield
+    finally:
+        _releases_later.reset(token)
 
 
 def _release(reservation: dict[str, Any]) -> None:
