@@ -16,6 +16,7 @@ from agentkit.tasks import advance_turn
 from tests.engine.edits import STAFF, done_before, edit, errors_of, has_read, paying, payments
 from tests.support.helpers import assert_sound, drain, fresh, statuses, transcript
 from tests.support.provider import Raw, Reply, call
+from tests.support.summaries import is_summarising
 
 slow = pytest.mark.slow
 
@@ -139,7 +140,7 @@ def test_a_message_that_was_added_beside_the_turns_stays(model, chat):
 def test_a_summary_that_read_withdrawn_words_goes_and_the_one_before_it_comes_back(agent, model, chat):
     def reply(prompt):
         words = [word for word in ("apple", "banana", "cherry") if has_read(prompt, word)]
-        return f"Summary of {words}." if "You condense" in prompt.system else "Done."
+        return f"Summary of {words}." if is_summarising(prompt) else "Done."
 
     agent(context_window=2000)
     model.default = reply

@@ -10,10 +10,10 @@ from agentkit import groups, reasoning, tool
 from agentkit.definitions import registry
 from agentkit.exceptions import ConfigurationError
 from tests.conftest import client_of, person
-from tests.engine.test_summaries import fill, model_with_window
 from tests.project import hooks
 from tests.support.helpers import FAULTS, assert_sound, at_every_commit, drain, fresh, recover
 from tests.support.provider import Raw, call
+from tests.support.summaries import fill, model_with_window
 
 CARD = "My card is 4111-1111."
 WORDS = "Please don't send <b>card</b> numbers."

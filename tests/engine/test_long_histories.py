@@ -8,8 +8,8 @@ from agentkit.blocks import text_of
 from agentkit.engine.prompt import assembly, summaries
 from agentkit.models import Message, Turn
 from tests.engine.counting import database_work, python_steps
-from tests.engine.test_summaries import fill, model_with_window
 from tests.support.provider import call
+from tests.support.summaries import fill, model_with_window
 
 
 def in_memory(shapes):

@@ -11,10 +11,10 @@ from agentkit import groups, providers, reasoning, tool
 from agentkit.blocks import text_block
 from agentkit.exceptions import ModelError
 from agentkit.models import ModelCall
-from tests.engine.test_summaries import fill, model_with_window
 from tests.project import hooks
 from tests.support.helpers import FAULTS, at_every_commit, everything_stored, in_thread
 from tests.support.provider import Raw, call
+from tests.support.summaries import fill, model_with_window
 
 PRICES = {"fake:m": {"input": 1, "output": 1}}
 

@@ -10,9 +10,9 @@ import agentkit
 from agentkit import tool
 from agentkit.blocks import text_of
 from agentkit.engine.prompt import assembly
-from tests.engine.test_summaries import fill
 from tests.support.helpers import assert_sound, at_every_commit, drain
 from tests.support.provider import Raw, Reply, call
+from tests.support.summaries import fill, is_summarising
 
 pytestmark = pytest.mark.slow
 
@@ -267,10 +267,6 @@ def test_words_that_a_filter_once_took_and_now_flags_fail_one_turn(model, chat, 
     assert mentioning("Give no refund.")(model.prompts[-1])
 
 
-def is_for_a_summary(prompt):
-    return "You condense" in prompt.system
-
-
 def test_a_flagged_summary_is_left_out(agent, model, chat):
     agent(context_window=4000)
     refusing(model, mentioning("NASTY"), FLAGS[0])
@@ -279,13 +275,13 @@ def test_a_flagged_summary_is_left_out(agent, model, chat):
     agentkit.add_message(chat, "word " * 1000)
 
     assert [agentkit.run(chat, "hi").status for _ in range(3)] == ["failed", "completed", "completed"]
-    assert is_for_a_summary(model.prompts[0])
+    assert is_summarising(model.prompts[0])
 
 
 def test_a_prompt_that_fits_does_without_a_summary_that_cannot_be_had(agent, model, chat, configure):
     configure(MODEL_RETRIES=0)
     agent(context_window=4000)
-    refusing(model, is_for_a_summary, broken(500))
+    refusing(model, is_summarising, broken(500))
     agentkit.add_message(chat, "word " * 1000)
     agentkit.add_message(chat, "word " * 1000)
 

@@ -4,35 +4,9 @@ from itertools import pairwise
 import agentkit
 from agentkit import ToolContext, tool
 from agentkit.engine.prompt import assembly
-from agentkit.models import Message
 from tests.support.helpers import assert_sound, at_every_commit
-from tests.support.provider import Raw, Reply, call
-
-
-def model_with_window(model, size, otherwise):
-    """It refuses a longer prompt, and numbers its summaries."""
-    summaries = []
-
-    def reply(prompt):
-        if len(json.dumps(prompt.body)) > size:
-            return Raw(400, {"error": {"code": "context_length_exceeded"}})
-        if "You condense" in prompt.system:
-            summaries.append(prompt.items[0][1])
-            return f"SUMMARY-{len(summaries)}"
-        return otherwise(prompt)
-
-    model.default = reply
-    return summaries
-
-
-def fill(chat, count):
-    blocks = [[{"type": "text", "text": f"message-{n}-" + "x" * 50}] for n in range(count)]
-    rows = (
-        Message(conversation=chat, sequence=n + 1, role=("user", "assistant")[n % 2], blocks=blocks[n])
-        for n in range(count)
-    )
-    Message.objects.bulk_create(rows)
-    chat.write(last_message_sequence=count)
+from tests.support.provider import Reply, call
+from tests.support.summaries import fill, model_with_window
 
 
 def test_a_conversation_of_two_thousand_messages_keeps_working(agent, model, chat):

@@ -9,9 +9,9 @@ from django.core.files.base import ContentFile
 import agentkit
 from agentkit import tool
 from agentkit.engine.prompt import assembly
-from tests.engine.test_summaries import fill, model_with_window
 from tests.support.helpers import assert_sound, at_every_commit
 from tests.support.provider import Raw, Reply, call
+from tests.support.summaries import fill, is_summarising, model_with_window
 
 pytestmark = pytest.mark.slow
 
@@ -22,10 +22,6 @@ UNUSABLE = {
     "flagged": Raw(400, {"error": {"code": "content_filter"}}),
     "longer": "HALF " * 5000,
 }
-
-
-def is_summarising(prompt):
-    return "You condense" in prompt.system
 
 
 def summariser_gives(model, reply):

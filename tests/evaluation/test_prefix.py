@@ -8,10 +8,10 @@ import agentkit.groups
 from agentkit.engine.prompt import assembly
 from agentkit.evaluation import replay
 from agentkit.models import Message, Turn
-from tests.engine.test_summaries import fill, model_with_window
 from tests.evaluation.conftest import TOOLS, only
 from tests.support.helpers import drain, in_thread
 from tests.support.provider import call
+from tests.support.summaries import fill, model_with_window
 
 
 @pytest.mark.parametrize("alias", ["chat", "responses", "claude"])
