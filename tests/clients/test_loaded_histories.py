@@ -11,8 +11,8 @@ from tests.clients.test_client_side_tools import locate, say_results
 from tests.clients.test_official_clients import LOOK, LOOKED, only_ag_ui, only_ai_sdk
 from tests.clients.test_official_files import shared_storage  # noqa: F401
 from tests.conftest import person
-from tests.engine.test_tool_output import CSV, export
 from tests.project.desk.agents import TOOLS, act
+from tests.support.files import CSV, export
 from tests.support.helpers import eventually
 from tests.support.provider import Reply, call
 

@@ -16,9 +16,9 @@ from agentkit.models import Attachment
 from agentkit.providers import Protocol
 from agentkit.providers.body import PIECE
 from tests.engine.counting import memory
-from tests.engine.test_files import PDF, PNG
 from tests.project import hooks
 from tests.support import provider, wire
+from tests.support.files import PDF, PNG
 from tests.support.helpers import age, drain, fresh, sweep
 from tests.support.provider import FakeProvider, Raw, call
 from tests.support.summaries import fill

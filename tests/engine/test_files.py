@@ -13,16 +13,11 @@ import agentkit
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import Attachment
 from tests.conftest import client_of, person
+from tests.support.files import PDF, PNG, stored_files
 from tests.support.helpers import drain
 from tests.support.provider import Raw
 
-PNG = b"\x89PNG\r\n\x1a\n picture"
-PDF = b"%PDF-1.7 document"
 CP1251 = "Чайник;450".encode("cp1251")
-
-
-def stored():
-    return set(default_storage.listdir("agentkit")[1]) if default_storage.exists("agentkit") else set()
 
 
 @pytest.mark.parametrize(
@@ -68,30 +63,30 @@ def test_a_bad_file_is_refused_by_name(chat, configure, files, why):
 
 @pytest.mark.parametrize(("data", "copies"), [(PNG, 1), (b"text", 1), (CP1251, 2)])
 def test_no_file_is_left_by_a_refusal_a_repeat_or_a_deletion(chat, data, copies):
-    before = stored()
+    before = stored_files()
     for _ in range(2):
         agentkit.send(chat, "hi", files=[ContentFile(data)], idempotency_key="k")
     with pytest.raises(Conflict):
         agentkit.send(chat, "hi", files=[ContentFile(data)], if_busy="reject")
-    assert len(stored() - before) == copies
+    assert len(stored_files() - before) == copies
     chat.delete()
-    assert stored() == before
+    assert stored_files() == before
 
 
 @pytest.mark.parametrize("room", [1, 2, 3])
 def test_no_file_is_left_when_the_storage_fills_up(chat, monkeypatch, room):
-    before = stored()
+    before = stored_files()
     save = type(storages["default"])._save
 
     def save_while_there_is_room(self, name, content):
-        if len(stored() - before) == room:
+        if len(stored_files() - before) == room:
             raise OSError("No space left on device")
         return save(self, name, content)
 
     monkeypatch.setattr(type(storages["default"]), "_save", save_while_there_is_room)
     with pytest.raises(OSError, match="No space"):
         agentkit.send(chat, "hi", files=[ContentFile(CP1251), ContentFile(CP1251)])
-    assert stored() == before
+    assert stored_files() == before
 
 
 @pytest.mark.parametrize(

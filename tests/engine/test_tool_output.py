@@ -18,19 +18,9 @@ from agentkit import Approval, Source, ToolOutput, Wait, tool
 from agentkit.models import Attachment
 from agentkit.models.attachment import FilePart
 from tests.conftest import client_of, person
-from tests.engine.test_files import PNG, stored
+from tests.support.files import CSV, PNG, chart, export, stored_files
 from tests.support.helpers import FAULTS, Crash, at_every_commit, drain, fresh
 from tests.support.provider import Raw, call
-
-CSV = "name,total\r\nZoë,5\r\n".encode("cp1252")
-
-
-def export():
-    return ToolOutput("One row.", files=[ContentFile(CSV, "rows.csv")], sources=[Source(title="Help", url="/help/7/")])
-
-
-def chart():
-    return ToolOutput("A chart.", files=[ContentFile(PNG, "chart.png")])
 
 
 @pytest.fixture
@@ -47,8 +37,8 @@ def give(agent, model, chat):
 
 @pytest.fixture
 def new_files():
-    before = stored()
-    return lambda: stored() - before
+    before = stored_files()
+    return lambda: stored_files() - before
 
 
 def move_what_was_left(give):

@@ -4,8 +4,8 @@ import agentkit
 from agentkit import groups, reasoning, tool
 from agentkit.models import Attachment
 from tests.engine.test_background import asks_for
-from tests.engine.test_tool_output import CSV, chart, export
 from tests.streaming.streams import types
+from tests.support.files import CSV, chart, export
 from tests.support.helpers import drain
 from tests.support.provider import call
 

@@ -11,8 +11,8 @@ import agentkit
 from agentkit import Approval, ToolContext, reasoning, signals, tool
 from agentkit.models import Turn
 from agentkit.toolkits import ViewSetTools
-from tests.engine.test_tool_output import chart
 from tests.project.desk.models import Effect
+from tests.support.files import chart
 from tests.support.helpers import eventually, fresh, in_thread, recover, statuses
 from tests.support.provider import call
 from tests.support.turns import abandoned_turn, by_input

@@ -8,7 +8,7 @@ import pytest
 
 import agentkit
 from agentkit.toolkits.mcp import MCPServer
-from tests.engine.test_files import PNG
+from tests.support.files import PNG
 from tests.support.provider import call
 
 pytestmark = pytest.mark.slow
