@@ -1,6 +1,5 @@
 """A background call lives on by itself, and its outcome reaches the agent once."""
 
-import json
 from datetime import timedelta
 from decimal import Decimal
 from io import StringIO
@@ -15,6 +14,7 @@ from agentkit.models import Conversation, ToolExecution, Turn
 from agentkit.tasks import advance_turn
 from tests.project import hooks
 from tests.project.desk.models import Effect
+from tests.support.background import asks_for, outcomes_in
 from tests.support.helpers import age, assert_sound, at_every_commit, drain, fresh, queued, recover, statuses, sweep
 from tests.support.provider import Reply, call
 
@@ -24,22 +24,6 @@ STAFF = Approval(permission="desk.approve")
 def pay(ctx: ToolContext, amount: Decimal = Decimal(5)):
     Effect.objects.create(key=ctx.idempotency_key, note=f"{ctx.conversation.pk} {ctx.turn.pk}")
     return f"Paid {amount}."
-
-
-def outcomes_in(prompt):
-    return [json.loads(text.splitlines()[-1]) for text in prompt.texts("user") if text.startswith("[This is not from")]
-
-
-def asks_for(*calls):
-    """A model that makes these calls when it is told "Go.", and otherwise repeats any outcome that it has just had."""
-
-    def reply(prompt):
-        said = prompt.texts("user")[-1]
-        if said.endswith("Go.") and not prompt.results:
-            return list(calls)
-        return outcomes_in(prompt)[-1]["outcome"] if said.startswith("[This is not from") else "Noted."
-
-    return reply
 
 
 @pytest.fixture

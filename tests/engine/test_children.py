@@ -1,27 +1,14 @@
 import pytest
 
 import agentkit
-from agentkit import Agent, Approval, Budget, tool
+from agentkit import Approval, Budget, tool
 from agentkit.exceptions import Conflict
 from agentkit.models import Conversation, Turn
 from agentkit.tasks import advance_turn
 from tests.conftest import client_of
+from tests.engine.children import by_instructions, helper
 from tests.support.helpers import Crash, assert_sound, at_every_commit, at_once, drain, fresh, queued, recover, statuses
 from tests.support.provider import Raw, call
-
-
-def by_instructions(model, **plans):
-    """Each agent, known by its instructions, works through its own plan."""
-
-    def reply(prompt):
-        plan = plans[prompt.system]
-        return plan[min(len(prompt.results), len(plan) - 1)]
-
-    model.default = reply
-
-
-def helper(*tools, name="helper", **options):
-    return Agent(name=name, instructions=name, tools=tools, description="Helps.", **options)
 
 
 @pytest.fixture

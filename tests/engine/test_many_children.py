@@ -10,8 +10,8 @@ import agentkit
 from agentkit import Approval, Budget, reasoning, tool
 from agentkit.models import Turn
 from agentkit.tasks import advance_turn
+from tests.engine.children import by_instructions, helper
 from tests.engine.counting import database_work
-from tests.engine.test_children import by_instructions, helper
 from tests.support.helpers import age, assert_sound, at_once, drain, eventually, fresh, queued, statuses, sweep
 from tests.support.provider import Raw, Reply, call
 

@@ -1,5 +1,5 @@
 import time
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -10,6 +10,7 @@ from agentkit.models import Turn
 from agentkit.testing import fast_forward
 from tests.support.helpers import FAULTS, at_every_commit, drain, fresh, recover, send_for
 from tests.support.provider import Raw, Reply, call
+from tests.support.troubles import parked_for
 
 DOWN = Raw(503, headers={"Retry-After": "0"})
 BAD_KEY = Raw(401)
@@ -24,10 +25,6 @@ def _patient(agent, configure):
 
 def asked(model):
     return " ".join(prompt.body["model"] for prompt in model.prompts)
-
-
-def wait_of(turn):
-    return (turn.wake_at - datetime.fromisoformat(turn.timeline[-1]["at"])).total_seconds()
 
 
 def test_a_turn_parks_while_every_model_is_down_asks_each_once_a_round_and_then_goes_on(model):
@@ -48,7 +45,7 @@ def test_it_fails_with_the_providers_error_when_the_time_is_up_and_a_retry_has_a
     model.default = DOWN
     turn = send_for("north")
     fast_forward(599)
-    assert wait_of(fresh(turn)) <= 1
+    assert parked_for(fresh(turn)) <= 1
     fast_forward(1)
     assert fresh(turn).error["code"] == "provider_unavailable"
     agentkit.retry(turn)
@@ -68,7 +65,7 @@ def test_turns_that_failed_together_come_back_spread_over_several_sweeps(agent, 
     for _ in range(20):
         send_for("north")
     drain()
-    waits = [wait_of(turn) for turn in Turn.objects.all()]
+    waits = [parked_for(turn) for turn in Turn.objects.all()]
     assert 30 < min(waits) < max(waits) <= 90
     assert max(waits) - min(waits) > 15
 
@@ -151,7 +148,7 @@ def test_a_long_retry_after_keeps_a_turn_no_longer_than_its_timeout(model):
     model.default = Raw(503, headers={"Retry-After": "900"})
     turn = send_for("north")
     drain()
-    assert 590 < wait_of(fresh(turn)) < 601
+    assert 590 < parked_for(fresh(turn)) < 601
     fast_forward(timedelta(seconds=601))
     assert fresh(turn).error["code"] == "provider_unavailable"
 

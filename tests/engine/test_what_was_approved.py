@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 import pytest
-from django.apps import apps
 from django.test import Client
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr
 
@@ -16,7 +15,7 @@ from agentkit import Approval, reasoning, signals, tool
 from agentkit.exceptions import NotAllowed
 from agentkit.models import Decision, ToolExecution
 from tests.conftest import client_of, person
-from tests.support.helpers import drain, fresh
+from tests.support.helpers import drain, everything_stored, fresh
 from tests.support.provider import call
 
 STAFF = Approval(permission="desk.approve")
@@ -424,10 +423,6 @@ def test_the_rule_of_a_tool_that_was_run_directly_is_checked_again(owner):
     register(STAFF)
     with pytest.raises(NotAllowed):
         agentkit.approve(execution, by=owner)
-
-
-def everything_stored():
-    return repr([list(model.objects.values()) for model in apps.get_app_config("agentkit").get_models()])
 
 
 @pytest.mark.parametrize("verb", ["approve", "deny"])

@@ -1,6 +1,5 @@
 import socket
 import threading
-from datetime import datetime
 from email.utils import formatdate
 from itertools import pairwise
 from time import time
@@ -10,12 +9,9 @@ import pytest
 import agentkit
 from tests.support.helpers import age, drain, fresh, sweep
 from tests.support.provider import Raw, Reply
+from tests.support.troubles import parked_for
 
 NOW = {"Retry-After": "0"}
-
-
-def parked_for(turn):
-    return (turn.wake_at - datetime.fromisoformat(turn.timeline[-1]["at"])).total_seconds()
 
 
 def error(status, **fields):

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import agentkit
-from tests.providers.test_failures import parked_for
 from tests.support.helpers import drain, fresh
 from tests.support.provider import Raw
+from tests.support.troubles import parked_for
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,8 @@
 import agentkit
 from agentkit import groups, reasoning, tool
 from agentkit.models import Attachment
-from tests.engine.test_background import asks_for
 from tests.streaming.streams import types
+from tests.support.background import asks_for
 from tests.support.files import CSV, chart, export
 from tests.support.helpers import drain
 from tests.support.provider import call

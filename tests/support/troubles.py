@@ -1,6 +1,6 @@
 """What an operator finds after something has gone wrong."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -39,3 +39,7 @@ def parked_turn():
         turn.write(outage_since=timezone.now())
         turns.park(turn, "outage", timezone.now() + timedelta(days=1))
     return turn
+
+
+def parked_for(turn):
+    return (turn.wake_at - datetime.fromisoformat(turn.timeline[-1]["at"])).total_seconds()
