@@ -1,5 +1,4 @@
 import re
-from html import unescape
 
 import pytest
 from django.contrib.admin.models import LogEntry
@@ -7,33 +6,17 @@ from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
-from django.utils.html import strip_tags
 
 import agentkit
 from agentkit import Approval, tool
 from agentkit.admin import conversations
 from agentkit.models import AgentGroup, Conversation, Message, ModelCall, ToolExecution, Turn
+from tests.admin.pages import EVIL, post, table_in, url
 from tests.conftest import client_of, person
 from tests.support.helpers import at_commit, drain, fresh, recover
 from tests.support.provider import Reply, call
 
 MODELS = [Conversation, Turn, Message, ToolExecution, ModelCall]
-EVIL = "<script>alert(1)</script>"
-
-
-def url(model, pk=None):
-    return f"/admin/agentkit/{model._meta.model_name}/" + (f"{pk}/change/" if pk else "")
-
-
-def post(client, path, **data):
-    return client.post(path, data, format="multipart", follow=True)
-
-
-def table_in(response):
-    """The text of each cell in the page's own tables, without their headings."""
-    content = re.sub(r"(?s)<thead>.*?</thead>", "", response.text.partition('id="content"')[2])
-    rows = [re.findall(r"(?s)<t[dh]\b[^>]*>(.*?)</t[dh]>", row) for row in re.findall(r"(?s)<tr.*?</tr>", content)]
-    return [[" ".join(unescape(strip_tags(cell)).split()) for cell in row] for row in rows]
 
 
 @pytest.fixture

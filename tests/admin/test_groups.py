@@ -3,7 +3,7 @@ import pytest
 import agentkit
 from agentkit import groups
 from agentkit.models import AgentGroup, Board, BoardTask, MemoryBlock
-from tests.admin.test_admin import post, url
+from tests.admin.pages import post, url
 from tests.conftest import client_of, person
 from tests.support.helpers import fresh
 

@@ -5,7 +5,7 @@ import agentkit
 from agentkit.evaluation import replay
 from agentkit.models import Delivery, ToolExecution, Turn
 from agentkit.models.tenant_limit import TenantLimit
-from tests.admin.test_admin import EVIL, post, table_in, url
+from tests.admin.pages import EVIL, post, table_in, url
 from tests.conftest import client_of, person
 from tests.support.helpers import age, fresh, sweep
 from tests.support.troubles import add_calls, interrupted_call, parked_turn

@@ -14,7 +14,7 @@ import agentkit
 from agentkit import Approval, Wait, listen, signals, tool
 from agentkit.admin import approvals
 from agentkit.models import Delivery
-from tests.admin.test_admin import EVIL, post
+from tests.admin.pages import EVIL, post
 from tests.conftest import client_of, person
 from tests.support.helpers import drain, fresh
 from tests.support.provider import call

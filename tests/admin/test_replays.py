@@ -8,12 +8,12 @@ import agentkit
 from agentkit import tool
 from agentkit.evaluation import replay
 from agentkit.models import ReplayRun, Turn
+from tests.admin.pages import EVIL
 from tests.conftest import client_of, person
 from tests.support.helpers import drain
 from tests.support.provider import call
 
 TURNS = "/admin/agentkit/turn/"
-SCRIPT = "<script>alert(1)</script>"
 
 
 @tool
@@ -33,13 +33,13 @@ def replay_with(client, turns, **fields):
 
 def test_a_selection_is_replayed_by_the_workers_and_shown_with_its_differences_first(agent, root, model, owner):
     agent(pay, name="v2")
-    turns = [agentkit.run("bot", said, owner=owner) for said in ("question one", f"question two {SCRIPT}", "three")]
+    turns = [agentkit.run("bot", said, owner=owner) for said in ("question one", f"question two {EVIL}", "three")]
     assert "3 turns will be replayed" in text_of(replay_with(root, turns))
 
     def reply(prompt):
         if "judge" in prompt.system:
-            return f'{{"reason": "Because {SCRIPT}", "passed": true}}'
-        return call("pay", note=SCRIPT) if "two" in prompt.texts("user")[0] and not prompt.results else SCRIPT
+            return f'{{"reason": "Because {EVIL}", "passed": true}}'
+        return call("pay", note=EVIL) if "two" in prompt.texts("user")[0] and not prompt.results else EVIL
 
     model.default = reply
     page = replay_with(root, turns, agent="v2", model="chat:new", question="Polite?").url
@@ -54,7 +54,7 @@ def test_a_selection_is_replayed_by_the_workers_and_shown_with_its_differences_f
     assert "bot · fake:m" in shown
     assert "v2 · chat:new" in shown
     assert "judge: yes (the opinion of fake:m)" in shown
-    assert SCRIPT not in response.content.decode()
+    assert EVIL not in response.content.decode()
     assert "3 of 3 scored. Different: 1." in text_of(root.get("/admin/agentkit/replayrun/"))
     assert root.get(f"{TURNS}{ReplayRun.objects.get().results.first().turn_id}/change/").status_code == 200
 
@@ -106,13 +106,13 @@ def test_the_page_takes_the_same_queries_however_many_turns_it_shows(root):
 def test_ratings_are_shared_out_by_agent_and_model_and_each_count_leads_to_its_turns(root, owner):
     turns = [agentkit.run("bot", "hi", owner=owner, model=model) for model in ("fake:a", "fake:a", "fake:b", "fake:b")]
     for turn, value in zip(turns, (1, -1, 1), strict=False):
-        agentkit.rate(turn, value, by=owner, comment=SCRIPT if value < 0 else "")
+        agentkit.rate(turn, value, by=owner, comment=EVIL if value < 0 else "")
 
     response = root.get("/admin/agentkit/ratingspage/")
 
     assert "bot 2 1 67% " in text_of(response)
     assert "bot fake:a 1 1 50% bot fake:b 1 0 100%" in text_of(response)
-    assert SCRIPT not in response.content.decode()
+    assert EVIL not in response.content.decode()
     good_on_a = root.get(response.context["by_model"][0]["good"]["url"])
     assert list(good_on_a.context["cl"].result_list) == [turns[0]]
     assert list(root.get(TURNS, {"rating": "bad"}).context["cl"].result_list) == [turns[1]]

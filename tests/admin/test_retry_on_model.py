@@ -8,11 +8,12 @@ from django.utils import timezone
 
 import agentkit
 from agentkit.admin import moving
-from agentkit.models import Conversation, Turn
-from tests.admin.test_admin import EVIL, post, url
+from agentkit.models import Turn
+from tests.admin.pages import EVIL, post, url
 from tests.conftest import client_of, person
 from tests.support.helpers import drain, fresh
 from tests.support.provider import Raw
+from tests.support.troubles import failed_turns
 
 ACTION = {"action": "retry_on_model", "index": 0}
 
@@ -23,14 +24,6 @@ def submit(client, path, page, **typed):
     for name, value in re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', page.text):
         data[name].append(unescape(value))
     return post(client, path, **data | typed)
-
-
-def failed_turns(count, code="provider_unavailable"):
-    chats = [Conversation(agent_name="bot", last_turn_sequence=1) for _ in range(count)]
-    fields = {"agent_name": "bot", "model": "fake:m", "status": "failed", "error": {"code": code, "message": ""}}
-    fields |= {"sequence": 1, "input": "hi", "created_at": timezone.now(), "completed_at": timezone.now()}
-    Conversation.objects.bulk_create(chats)
-    return Turn.objects.bulk_create(Turn(conversation=chat, **fields) for chat in chats)
 
 
 def test_a_bad_model_is_explained_and_the_selection_is_kept(root, model):

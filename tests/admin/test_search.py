@@ -1,33 +1,17 @@
 """The lists' search boxes."""
 
-from datetime import timedelta
-
 import pytest
 from django.db import connection
-from django.utils import timezone
 
 import agentkit
 from agentkit import tool
 from agentkit.admin import search
 from agentkit.models import Board, BoardTask, Conversation, Message, ModelCall, ToolExecution, Turn, words
-from tests.admin.test_admin import url
+from tests.admin.pages import url
+from tests.admin.searching import found, saying
 from tests.conftest import client_of, person
 from tests.project.desk.models import Person
 from tests.support.provider import Reply, call
-
-
-def found(client, model, term, **filters):
-    response = client.get(url(model), {"q": term, **filters})
-    assert response.status_code == 200
-    return list(response.context["cl"].result_list)
-
-
-def saying(text, owner=None, agent_name="bot", days_ago=0):
-    at = timezone.now() - timedelta(days=days_ago)
-    conversation = Conversation.objects.create(agent_name=agent_name, owner=owner, created_at=at)
-    blocks = [{"type": "text", "text": text}]
-    Message.objects.create(conversation=conversation, sequence=1, role="user", blocks=blocks, created_at=at)
-    return conversation
 
 
 @pytest.fixture(params=["as for a small table", *(["as for a large one"] if connection.vendor == "postgresql" else [])])

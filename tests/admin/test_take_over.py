@@ -20,16 +20,11 @@ from agentkit.admin import take_over, take_over_list
 from agentkit.models import Attachment, Conversation, ToolExecution
 from agentkit.models.pages import InboxPage
 from agentkit.toolkits import HandOff
-from tests.admin.test_admin import EVIL, post
+from tests.admin.pages import EVIL, post
+from tests.admin.take_over import INBOX, page_of, refund, replies, supporter
 from tests.conftest import client_of, person
 from tests.support.helpers import at_once, drain, eventually, fresh, in_thread
 from tests.support.provider import Raw, Reply, call
-
-INBOX = "/admin/agentkit/inboxpage/"
-
-
-def supporter(name, *permissions):
-    return person(name, "take_over_conversation", *permissions, is_staff=True)
 
 
 @pytest.fixture
@@ -53,18 +48,6 @@ def ask_for_person(agent, model, owner):
         return fresh(conversation)
 
     return ask_for_person
-
-
-def page_of(conversation):
-    return f"{INBOX}{conversation.pk}/"
-
-
-def replies(conversation):
-    return [message.text for message in conversation.messages.filter(kind="text", author__isnull=False)]
-
-
-def refund(amount: int):
-    return f"Paid {amount}."
 
 
 def test_the_list_says_who_waits_why_and_what_they_said_last(ask_for_person, desk, chat):

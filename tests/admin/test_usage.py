@@ -8,7 +8,7 @@ from django.utils import timezone
 import agentkit
 from agentkit import groups
 from agentkit.models import ModelCall, Turn
-from tests.admin.test_admin import EVIL, table_in, url
+from tests.admin.pages import EVIL, table_in, url
 from tests.conftest import client_of, person
 from tests.support.provider import Raw
 

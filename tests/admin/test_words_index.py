@@ -8,7 +8,7 @@ from django.apps import apps
 from django.db import OperationalError, connection, transaction
 
 from agentkit.models import Conversation
-from tests.admin.test_search import found, saying
+from tests.admin.searching import found, saying
 from tests.support.helpers import eventually, in_thread
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="only PostgreSQL has the index")

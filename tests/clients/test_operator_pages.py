@@ -6,11 +6,10 @@ import pytest
 
 from agentkit.admin.moving import BATCH
 from agentkit.models import Delivery, Turn
-from tests.admin.test_retry_on_model import failed_turns
 from tests.clients.test_admin_layout import FAULTS, LEAST_CONTRAST, WIDTHS, site  # noqa: F401
 from tests.conftest import client_of, person
 from tests.support.processes import program
-from tests.support.troubles import add_calls, interrupted_call
+from tests.support.troubles import add_calls, failed_turns, interrupted_call
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]
 

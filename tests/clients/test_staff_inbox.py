@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 import agentkit
 from agentkit import Approval, tool
 from agentkit.toolkits import HandOff
-from tests.admin.test_take_over import INBOX, page_of, refund, replies, supporter
+from tests.admin.take_over import INBOX, page_of, refund, replies, supporter
 from tests.clients.live_server import in_this_process
 from tests.support.helpers import drain, eventually, in_thread
 from tests.support.processes import program

@@ -9,7 +9,7 @@ from agentkit import tool
 from agentkit.engine.locks import locked_turn
 from agentkit.engine.transitions import turns
 from agentkit.exceptions import OutcomeUnknown
-from agentkit.models import ModelCall
+from agentkit.models import Conversation, ModelCall, Turn
 from tests.support.provider import call
 from tests.support.turns import abandoned_turn
 
@@ -43,3 +43,11 @@ def parked_turn():
 
 def parked_for(turn):
     return (turn.wake_at - datetime.fromisoformat(turn.timeline[-1]["at"])).total_seconds()
+
+
+def failed_turns(count, code="provider_unavailable"):
+    chats = [Conversation(agent_name="bot", last_turn_sequence=1) for _ in range(count)]
+    fields = {"agent_name": "bot", "model": "fake:m", "status": "failed", "error": {"code": code, "message": ""}}
+    fields |= {"sequence": 1, "input": "hi", "created_at": timezone.now(), "completed_at": timezone.now()}
+    Conversation.objects.bulk_create(chats)
+    return Turn.objects.bulk_create(Turn(conversation=chat, **fields) for chat in chats)
