@@ -4,19 +4,9 @@ from django.contrib.auth.models import Permission
 from drf_spectacular.validation import validate_schema
 
 import agentkit
-from agentkit import chat_urls, urls
+from agentkit import urls
+from tests.api.routes import every_request
 from tests.conftest import client_of, person
-
-
-def every_request(ids):
-    body = {"id": ids["conversations"], "threadId": ids["conversations"], "runId": "r", "messages": []}
-    mounted = [("/api/", each) for each in urls.urlpatterns] + [("/chat/", each) for each in chat_urls.urlpatterns]
-    for prefix, pattern in mounted:
-        route = str(pattern.pattern)
-        path = prefix + route.replace("<str:id>", ids.get(route.split("/")[0], ""))
-        for method in ("get", "post", "patch", "delete"):
-            if hasattr(pattern.callback.cls, method) and method in pattern.callback.cls.http_method_names:
-                yield method, path, None if method == "get" else body, "<" in route or route in ("ag-ui/", "ai-sdk/")
 
 
 def test_every_route_as_anonymous_another_user_and_another_tenant(make_ids, owner):

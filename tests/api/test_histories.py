@@ -13,7 +13,7 @@ from agentkit.api import histories, outline
 from agentkit.api.base import View
 from agentkit.formats import images
 from agentkit.models import Turn
-from tests.api.test_limits import MB, compact, with_peak
+from tests.api.sizes import MB, compact, with_peak
 from tests.conftest import client_of
 
 slow = pytest.mark.slow

@@ -1,7 +1,5 @@
 """What a request may cost, and how long its error may be."""
 
-import json
-import tracemalloc
 from urllib.parse import urlencode
 
 import pytest
@@ -13,22 +11,10 @@ from agentkit.api.base import View
 from agentkit.api.requests import Input
 from agentkit.exceptions import InvalidInput
 from agentkit.models import Turn
+from tests.api.sizes import MB, compact, with_peak
 
-MB = 1_000_000
 FORM = "application/x-www-form-urlencoded"
 USER = {"id": "m", "role": "user", "content": "Hi"}
-
-
-def compact(data):
-    return json.dumps(data, separators=(",", ":"), ensure_ascii=False).encode()
-
-
-def with_peak(action):
-    tracemalloc.start()
-    try:
-        return action(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from rest_framework.throttling import BaseThrottle
 import agentkit
 from agentkit.api.base import View
 from agentkit.models import Turn
-from tests.api.test_every_route import every_request
+from tests.api.routes import every_request
 
 urlpatterns = [
     path("t/<slug:tenant>/api/", include("agentkit.urls")),

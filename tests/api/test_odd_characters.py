@@ -7,7 +7,7 @@ import pytest
 from django.urls import resolve
 from rest_framework import serializers
 
-from tests.api.test_every_route import every_request
+from tests.api.routes import every_request
 from tests.conftest import client_of
 
 ODD = "a\ud800\0"

@@ -7,7 +7,7 @@ from django.utils.functional import SimpleLazyObject
 import agentkit
 from agentkit import groups
 from agentkit.exceptions import InvalidInput
-from tests.api.test_every_route import every_request
+from tests.api.routes import every_request
 from tests.conftest import client_of
 from tests.project.desk.models import Person, Ticket
 

@@ -1,6 +1,5 @@
 """Answering, judging and cancelling tool calls over REST."""
 
-import json
 from typing import Literal
 
 import pytest
@@ -9,7 +8,7 @@ import agentkit
 from agentkit import Approval, Wait, groups, tool
 from agentkit.models import ToolExecution
 from tests.conftest import client_of, person
-from tests.streaming.streams import blocks_of
+from tests.streaming.streams import blocks_of, chunks_of
 from tests.support.helpers import drain, fresh
 from tests.support.provider import call
 
@@ -171,8 +170,9 @@ def run_ag_ui(api, chat, messages=(), **more):
     return api.post("/api/ag-ui/", {"threadId": chat.pk, "runId": "r", "messages": list(messages), **more})
 
 
-def chunks_of(response):
-    return [json.loads(each["data"]) for each in blocks_of(response.streaming_content) if each["data"] != "[DONE]"]
+def interrupts_in(api, chat):
+    *_, last = chunks_of(run_ag_ui(api, chat))
+    return last["outcome"]["interrupts"]
 
 
 def test_our_own_word_that_a_call_was_submitted_is_no_answer_to_it(api, ask, chat):
@@ -189,10 +189,10 @@ def test_ag_ui_tells_an_answer_from_the_same_calls_approval(api, ask, chat, owne
         run_ag_ui(api, chat, resume=resume).close()
         drain()
 
-    (approval,) = chunks_of(run_ag_ui(api, chat))[-1]["outcome"]["interrupts"]
+    (approval,) = interrupts_in(api, chat)
     answer(approval)
     answer(approval)
-    (question,) = chunks_of(run_ag_ui(api, chat))[-1]["outcome"]["interrupts"]
+    (question,) = interrupts_in(api, chat)
     answer(question)
     assert fresh(execution).result == {"approved": True}
 
@@ -202,7 +202,7 @@ def test_a_sub_agents_background_approval_does_not_interrupt_ag_ui(api, agent, m
     agent(tool(address("owner"), name="ask"), sub_agents=[cashier])
     model.will(call("cashier", task="Pay."), call("pay"), "Submitted.", call("ask"))
     agentkit.run(chat, "Pay.")
-    interrupts = chunks_of(run_ag_ui(api, chat))[-1]["outcome"]["interrupts"]
+    interrupts = interrupts_in(api, chat)
     assert [each["reason"] for each in interrupts] == ["input_required"]
 
 

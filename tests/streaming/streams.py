@@ -63,3 +63,7 @@ class Stream:
     def to_end(self):
         self.events += self.unread
         return self.events
+
+
+def chunks_of(response):
+    return (json.loads(block["data"]) for block in blocks_of(response.streaming_content) if block["data"] != "[DONE]")

@@ -1,17 +1,11 @@
 """Which chunks each version of a chat client is sent. tests/clients has the pinned versions themselves."""
 
-import json
-
 import pytest
 
 import agentkit
 from agentkit.models import Turn
-from tests.streaming.streams import blocks_of
+from tests.streaming.streams import chunks_of
 from tests.support.provider import Reply
-
-
-def chunks_of(response):
-    return (json.loads(block["data"]) for block in blocks_of(response.streaming_content) if block["data"] != "[DONE]")
 
 
 @pytest.mark.slow
