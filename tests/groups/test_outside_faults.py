@@ -8,7 +8,7 @@ from agentkit import groups
 from agentkit.groups import manager as managers
 from agentkit.models import Conversation
 from agentkit.tasks import advance_turn
-from tests.groups.test_managers import STORIES, group, said
+from tests.groups.stories import STORIES, group, said
 from tests.support.helpers import assert_sound, drain, fresh, queued
 
 # Every key that the engine reads from a message's metadata, or from a turn's options.

@@ -1,6 +1,6 @@
 import agentkit
 from agentkit.tasks import advance_turn
-from tests.groups.test_managers import group, said, supervise
+from tests.groups.stories import group, said, supervise
 from tests.support.helpers import assert_sound, drain, fresh, queued
 
 
