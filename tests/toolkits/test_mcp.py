@@ -1,7 +1,4 @@
-import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -9,11 +6,10 @@ import agentkit
 from agentkit import Approval
 from agentkit.exceptions import ConfigurationError
 from agentkit.toolkits.mcp import MCPServer
-from tests.support.helpers import drain, eventually, statuses
-from tests.support.ports import free_port, is_listening
+from tests.support.helpers import drain, statuses
+from tests.support.ports import free_port
 from tests.support.provider import call
-
-COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+from tests.toolkits.running_mcp import COMMAND, serving_http
 
 
 @pytest.mark.slow
@@ -68,12 +64,8 @@ def test_over_http_and_a_dead_server_is_a_tool_error(agent, model):
     with closing(MCPServer(f"http://127.0.0.1:{port}/mcp", timeout=20)) as server:
         bot = agent(server.tool("add"))
         assert statuses(agentkit.run(bot, "before it starts")) == ["failed"]
-        with subprocess.Popen([*COMMAND, str(port)]) as process:
-            try:
-                eventually(lambda: is_listening(port), 60)
-                assert agentkit.run(bot, "hi").tool_executions.get().result == "3"
-            finally:
-                process.kill()
+        with serving_http(port):
+            assert agentkit.run(bot, "hi").tool_executions.get().result == "3"
         assert statuses(agentkit.run(bot, "after it died")) == ["failed"]
     assert "can't be reached" in model.prompts[-1].results[0]
 

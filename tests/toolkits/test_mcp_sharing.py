@@ -1,4 +1,3 @@
-import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -10,9 +9,9 @@ import agentkit
 from agentkit import Approval
 from agentkit.toolkits.mcp import MCPServer
 from tests.support.helpers import at_once, drain, eventually, fresh, in_thread
-from tests.support.ports import free_port, is_listening
+from tests.support.ports import free_port
 from tests.support.provider import call
-from tests.toolkits.test_mcp import COMMAND
+from tests.toolkits.running_mcp import COMMAND, serving_http
 
 pytestmark = pytest.mark.slow
 
@@ -32,12 +31,8 @@ def _all_are_closed_in_the_end(model, configure):
 @pytest.fixture(scope="module")
 def url():
     port = free_port()
-    with subprocess.Popen([*COMMAND, str(port)]) as process:
-        try:
-            eventually(lambda: is_listening(port), 60)
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.kill()
+    with serving_http(port):
+        yield f"http://127.0.0.1:{port}/mcp"
 
 
 def over_http(url, **options):
