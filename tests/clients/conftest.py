@@ -5,14 +5,12 @@ import httpx
 import pytest
 
 import agentkit
-from agentkit import Approval, tool
 from agentkit.models import Turn
 from tests.clients import official, servers
-from tests.project.desk.agents import TOOLS, act, refund
+from tests.clients.scripts import confirm
+from tests.project.desk.agents import TOOLS, refund
 from tests.streaming.streams import Stream
 from tests.support.helpers import eventually
-
-confirm = tool(act, name="confirm", effect="atomic", approval=Approval(expires_after=3600))
 
 
 @pytest.fixture(scope="package")
@@ -99,3 +97,10 @@ def until_drafted(client, chat, sites, join):
             stream.until_text(text)
 
     return until_drafted
+
+
+@pytest.fixture
+def shared_storage(settings, files):
+    """This process keeps files where the servers do."""
+    storage = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": files}}
+    settings.STORAGES = {**settings.STORAGES, "default": storage}

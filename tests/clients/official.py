@@ -6,9 +6,13 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.clients.servers import program
 
 JS = Path(__file__).parent / "js"
+only_ag_ui = pytest.mark.parametrize("client", ["ag-ui", "ag-ui-0"], indirect=True)
+only_ai_sdk = pytest.mark.parametrize("client", ["ai-7", "ai-6", "ai-5"], indirect=True)
 
 
 class Client:

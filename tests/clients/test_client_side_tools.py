@@ -1,6 +1,5 @@
 """Waits, through the official clients."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import pytest
@@ -8,21 +7,12 @@ import pytest
 import agentkit
 from agentkit import Wait, tool
 from agentkit.models import ToolExecution, Turn
-from tests.clients.test_official_clients import only_ag_ui, only_ai_sdk
+from tests.clients.official import only_ag_ui, only_ai_sdk
+from tests.clients.scripts import locate, say_results
 from tests.support.helpers import eventually
 from tests.support.provider import Reply, call
 
 pytestmark = pytest.mark.services
-
-
-@dataclass
-class Place:
-    city: str
-
-
-@tool(effect="read")
-def locate(precision: str = "city") -> Wait:
-    return Wait(3600, expects=Place, by="client")
 
 
 @tool(effect="read")
@@ -34,10 +24,6 @@ def pick() -> Wait:
 def client(client, agent):
     agent(locate, pick, sub_agents=[agent(locate, name="scout")], name="worker")
     return client
-
-
-def say_results(prompt):
-    return " ".join(prompt.results)
 
 
 def test_the_client_runs_a_tool_in_each_of_two_replies_and_nothing_is_shown_twice(client, model):

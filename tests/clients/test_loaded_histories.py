@@ -6,17 +6,15 @@ from django.core.files.base import ContentFile
 import agentkit
 from agentkit import Approval, tool
 from agentkit.models import ToolExecution, Turn
-from tests.clients.conftest import confirm
-from tests.clients.test_client_side_tools import locate, say_results
-from tests.clients.test_official_clients import LOOK, LOOKED, only_ag_ui, only_ai_sdk
-from tests.clients.test_official_files import shared_storage  # noqa: F401
+from tests.clients.official import only_ag_ui, only_ai_sdk
+from tests.clients.scripts import LOOK, LOOKED, confirm, locate, say_results, settled
 from tests.conftest import person
 from tests.project.desk.agents import TOOLS, act
 from tests.support.files import CSV, export
 from tests.support.helpers import eventually
 from tests.support.provider import Reply, call
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("shared_storage")]
 
 later = tool(act, name="later", effect="atomic", approval=Approval(), background=True)
 
@@ -30,11 +28,6 @@ def client(client, agent):
 @pytest.fixture
 def sam():
     return person("sam", "take_over_conversation", first_name="Sam")
-
-
-def settled(turn):
-    eventually(Turn.objects.filter(pk=turn.pk, status__in=["completed", "waiting"]).exists)
-    return turn
 
 
 def answers_in(client):

@@ -7,16 +7,13 @@ import agentkit
 from agentkit import groups
 from agentkit.models import ToolExecution, Turn
 from tests.clients import official
+from tests.clients.official import only_ag_ui, only_ai_sdk
+from tests.clients.scripts import LOOK, LOOKED
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually, statuses
 from tests.support.provider import Raw, Reply, call
 
 pytestmark = pytest.mark.services
-only_ag_ui = pytest.mark.parametrize("client", ["ag-ui", "ag-ui-0"], indirect=True)
-only_ai_sdk = pytest.mark.parametrize("client", ["ai-7", "ai-6", "ai-5"], indirect=True)
-
-LOOK = Reply(["Let me ", "see."], [call("read", note="A1")], reasoning="Hm.")
-LOOKED = [("reasoning", "Hm."), ("assistant", "Let me see."), ("call", "read", {"note": "A1"}), ("tool", "did A1")]
 
 
 class Total(BaseModel):

@@ -6,11 +6,9 @@ from django.core.files.base import ContentFile
 import agentkit
 from agentkit.models import ToolExecution, Turn
 from tests.clients import official
-from tests.clients.conftest import confirm
 from tests.clients.live_server import in_this_process
-from tests.clients.test_client_side_tools import locate
-from tests.clients.test_loaded_histories import settled
-from tests.clients.test_official_clients import LOOK, only_ag_ui, only_ai_sdk
+from tests.clients.official import only_ag_ui, only_ai_sdk
+from tests.clients.scripts import LOOK, confirm, locate, settled
 from tests.project.desk.agents import TOOLS
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually, statuses

@@ -6,18 +6,12 @@ import json
 import pytest
 
 from agentkit.models import Attachment, ToolExecution, Turn
+from tests.clients.official import only_ag_ui
 from tests.support.provider import Reply, call
 
-pytestmark = pytest.mark.services
-only_ag_ui = pytest.mark.parametrize("client", ["ag-ui", "ag-ui-0"], indirect=True)
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("shared_storage")]
 
 MB = 1_000_000
-
-
-@pytest.fixture(autouse=True)
-def shared_storage(settings, files):
-    storage = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": files}}
-    settings.STORAGES = {**settings.STORAGES, "default": storage}
 
 
 def photo(size, fill=b"a"):

@@ -8,7 +8,7 @@ from agentkit.toolkits import HandOff
 from tests.clients import official
 from tests.clients.browser import sites
 from tests.clients.browser.chat_page import PATIENCE, ChatPage
-from tests.clients.conftest import confirm
+from tests.clients.scripts import confirm
 from tests.conftest import client_of, person
 from tests.project.desk.agents import TOOLS, refund
 from tests.support.processes import program

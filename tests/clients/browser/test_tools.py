@@ -9,7 +9,7 @@ from agentkit import Agent, Approval, ToolError, Wait, tool
 from agentkit.models import ToolExecution
 from agentkit.testing import ScriptedModel
 from tests.clients.browser.answers import Collection
-from tests.clients.conftest import confirm
+from tests.clients.scripts import confirm
 from tests.project.desk.agents import act, refund
 from tests.project.desk.models import Effect
 from tests.support.helpers import eventually
