@@ -1,3 +1,4 @@
+import sys
 import threading
 from contextlib import ExitStack, closing
 
@@ -11,6 +12,8 @@ from tests.clients.scripts import confirm
 from tests.project.desk.agents import TOOLS, refund
 from tests.streaming.streams import Stream
 from tests.support.helpers import eventually
+from tests.support.ports import free_port
+from tests.support.processes import database_url
 
 
 @pytest.fixture(scope="package")
@@ -104,3 +107,17 @@ def shared_storage(settings, files):
     """This process keeps files where the servers do."""
     storage = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": files}}
     settings.STORAGES = {**settings.STORAGES, "default": storage}
+
+
+@pytest.fixture
+def admin_site():
+    """Django's own server, which also serves the style sheets."""
+    port = free_port()
+    with servers.running(
+        [sys.executable, "-m", "django", "runserver", port, "--noreload", "--insecure"],
+        port,
+        DJANGO_SETTINGS_MODULE="tests.project.settings",
+        CELERY_BROKER_URL="memory://localhost/",
+        TEST_DATABASE_URL=database_url(),
+    ) as server:
+        yield server

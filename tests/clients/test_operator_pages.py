@@ -6,9 +6,8 @@ import pytest
 
 from agentkit.admin.moving import BATCH
 from agentkit.models import Delivery, Turn
-from tests.clients.test_admin_layout import FAULTS, LEAST_CONTRAST, WIDTHS, site  # noqa: F401
+from tests.clients.chromium import FAULTS, LEAST_CONTRAST, WIDTHS, chromium
 from tests.conftest import client_of, person
-from tests.support.processes import program
 from tests.support.troubles import add_calls, failed_turns, interrupted_call
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]
@@ -26,21 +25,18 @@ def faults_of(page, name):
             page.screenshot(path=f"{folder}/operator-{name}-{width}.png", full_page=True)
 
 
-def test_an_operator_checks_a_call_downloads_usage_and_moves_an_outages_turns(site, model):  # noqa: F811
-    from playwright.sync_api import sync_playwright
-
+def test_an_operator_checks_a_call_downloads_usage_and_moves_an_outages_turns(admin_site, model):
     failed_turns(BATCH + 1)
     execution = interrupted_call(model, tenant="acme")
     add_calls(4, "provider_unavailable", tenant="northeasternwholesale" * 4, provider="openai")
     listener = "shop.listeners.email_the_customer_when_a_turn_ends"
     Delivery.objects.create(turn=execution.turn, listener=listener, reported={}, status="failed")
     session = client_of(person("root", is_staff=True, is_superuser=True)).cookies["sessionid"].value
-    admin = f"{site.url}/admin/agentkit"
+    admin = f"{admin_site.url}/admin/agentkit"
     faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
+    with chromium() as browser:
         page = browser.new_page()
-        page.context.add_cookies([{"name": "sessionid", "value": session, "url": site.url}])
+        page.context.add_cookies([{"name": "sessionid", "value": session, "url": admin_site.url}])
         page.goto(f"{admin}/healthpage/")
         faults += faults_of(page, "health")
         page.get_by_role("row", name="Interrupted tool calls").get_by_role("link").click()
@@ -71,6 +67,5 @@ def test_an_operator_checks_a_call_downloads_usage_and_moves_an_outages_turns(si
         faults += faults_of(page, "retry")
         page.get_by_role("button", name="Retry").click()
         page.get_by_text(f"Retried {BATCH + 1} turns.").wait_for(timeout=120_000)
-        browser.close()
     assert faults == []
     assert Turn.objects.claimable().filter(model="openai:gpt-5-mini").count() == BATCH + 1

@@ -9,14 +9,13 @@ import agentkit
 from agentkit import Approval, tool
 from agentkit.toolkits import HandOff
 from tests.admin.take_over import INBOX, page_of, refund, replies, supporter
+from tests.clients.chromium import NOTE_VIOLATIONS, chromium
 from tests.clients.live_server import in_this_process
 from tests.support.helpers import drain, eventually, in_thread
-from tests.support.processes import program
 from tests.support.provider import Reply, call
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]  # a browser starts within a test
 
-NOTE_VIOLATIONS = "addEventListener('securitypolicyviolation', (event) => { throw Error(event.violatedDirective) })"
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>[a](javascript:alert(3)) " + "W" * 300
 
 
@@ -35,8 +34,6 @@ def site():
 @pytest.fixture
 def open_as(site):
     """Gives a page in a browser profile of its own. No page may throw, break the policy, or ask another site."""
-    from playwright.sync_api import sync_playwright  # here, so that this module can be collected without it
-
     problems = []
 
     def open_as(name, path, **options):
@@ -51,10 +48,8 @@ def open_as(site):
         log_in(page, name)
         return page
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
+    with chromium() as browser:
         yield open_as
-        browser.close()
     assert problems == []
 
 

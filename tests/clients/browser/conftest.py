@@ -8,12 +8,10 @@ from agentkit.toolkits import HandOff
 from tests.clients import official
 from tests.clients.browser import sites
 from tests.clients.browser.chat_page import PATIENCE, ChatPage
+from tests.clients.chromium import NOTE_VIOLATIONS, chromium
 from tests.clients.scripts import confirm
 from tests.conftest import client_of, person
 from tests.project.desk.agents import TOOLS, refund
-from tests.support.processes import program
-
-NOTE_VIOLATIONS = "addEventListener('securitypolicyviolation', (event) => { throw Error(event.violatedDirective) })"
 
 # The loopback address by a name that browsers don't trust, as they don't any site that is served without HTTPS.
 PLAIN_HTTP_HOST = "shop.test"
@@ -21,17 +19,11 @@ PLAIN_HTTP_HOST = "shop.test"
 
 @pytest.fixture(scope="package")
 def browser(django_db_setup):
-    from playwright.sync_api import sync_playwright  # here, so that this package can be collected without it
-
+    arguments = [f"--host-resolver-rules=MAP {PLAIN_HTTP_HOST} 127.0.0.1", "--no-proxy-server"]
     # Playwright keeps an event loop in this thread. It is idle while a test queries, but Django can't tell.
-    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+    with pytest.MonkeyPatch.context() as patch, chromium(args=arguments) as browser:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-        browser = playwright.chromium.launch(
-            executable_path=program("chromium", "chromium-browser", "google-chrome"),
-            args=[f"--host-resolver-rules=MAP {PLAIN_HTTP_HOST} 127.0.0.1", "--no-proxy-server"],
-        )
         yield browser
-        browser.close()
         connections.close_all()
 
 
