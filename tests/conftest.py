@@ -160,3 +160,13 @@ def worker(configure):
     stop.set()
     cancel_all(Turn.objects.active())
     working.result(60)
+
+
+@pytest.fixture
+def root():
+    return client_of(person("root", is_staff=True, is_superuser=True))
+
+
+@pytest.fixture
+def gate():
+    return threading.Event()

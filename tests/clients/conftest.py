@@ -1,5 +1,4 @@
 import sys
-import threading
 from contextlib import ExitStack, closing
 
 import httpx
@@ -40,11 +39,6 @@ def sites(django_db_setup, provider_server, files):
 def chat(owner):
     """With an agent that the servers know too."""
     return agentkit.start("worker", owner=owner)
-
-
-@pytest.fixture
-def gate():
-    return threading.Event()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import agentkit
 from agentkit import groups
 from agentkit.models import Board, BoardTask, Delivery, MemoryBlock
 from tests.clients.chromium import FAULTS, LEAST_CONTRAST, WIDTHS, chromium
-from tests.conftest import client_of, person
+from tests.conftest import person
 from tests.support.helpers import drain
 from tests.support.provider import Raw, Reply, call
 
@@ -46,8 +46,8 @@ def paths(model, staff, configure):
     ]
 
 
-def test_every_page_is_legible_at_each_width_in_both_themes(admin_site, paths):
-    session = client_of(person("root", is_staff=True, is_superuser=True)).cookies["sessionid"].value
+def test_every_page_is_legible_at_each_width_in_both_themes(admin_site, paths, root):
+    session = root.cookies["sessionid"].value
     faults = []
     with chromium() as browser:
         page = browser.new_page()

@@ -7,7 +7,6 @@ import pytest
 from agentkit.admin.moving import BATCH
 from agentkit.models import Delivery, Turn
 from tests.clients.chromium import FAULTS, LEAST_CONTRAST, WIDTHS, chromium
-from tests.conftest import client_of, person
 from tests.support.troubles import add_calls, failed_turns, interrupted_call
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(300)]
@@ -25,13 +24,13 @@ def faults_of(page, name):
             page.screenshot(path=f"{folder}/operator-{name}-{width}.png", full_page=True)
 
 
-def test_an_operator_checks_a_call_downloads_usage_and_moves_an_outages_turns(admin_site, model):
+def test_an_operator_checks_a_call_downloads_usage_and_moves_an_outages_turns(admin_site, model, root):
     failed_turns(BATCH + 1)
     execution = interrupted_call(model, tenant="acme")
     add_calls(4, "provider_unavailable", tenant="northeasternwholesale" * 4, provider="openai")
     listener = "shop.listeners.email_the_customer_when_a_turn_ends"
     Delivery.objects.create(turn=execution.turn, listener=listener, reported={}, status="failed")
-    session = client_of(person("root", is_staff=True, is_superuser=True)).cookies["sessionid"].value
+    session = root.cookies["sessionid"].value
     admin = f"{admin_site.url}/admin/agentkit"
     faults = []
     with chromium() as browser:

@@ -5,7 +5,6 @@ import pytest
 import agentkit
 from agentkit.streaming import bus, drafts
 from tests.clients import servers
-from tests.conftest import person
 from tests.streaming.streams import types, view
 from tests.support.helpers import eventually
 from tests.support.ports import free_port
@@ -108,10 +107,9 @@ def test_killing_redis_in_mid_stream_loses_nothing(site, redis, broker, port, ch
 
 
 def test_a_conversations_stream_moves_from_one_turns_deltas_to_the_nexts(
-    site, redis, broker, chat, model, worker, join, monkeypatch
+    site, redis, broker, chat, model, worker, join, monkeypatch, clerk
 ):
     monkeypatch.setattr(drafts, "CHARS_A_SECOND", 1e-12)
-    clerk = person("clerk", "take_over_conversation")
     stream = join(site, chat)
     eventually(broker.pubsub_channels)
 

@@ -9,7 +9,7 @@ import agentkit
 from agentkit import groups, reasoning, tool
 from agentkit.definitions import registry
 from agentkit.exceptions import ConfigurationError
-from tests.conftest import client_of, person
+from tests.conftest import person
 from tests.project import hooks
 from tests.support.helpers import FAULTS, assert_sound, at_every_commit, drain, fresh, recover
 from tests.support.provider import Raw, call
@@ -236,11 +236,10 @@ def test_it_is_refused_whatever_dies(fault):
         assert [each.error for each in turn.conversation.turns.all()] == [REJECTED, None]
 
 
-def test_the_owner_and_staff_see_why(chat, api):
+def test_the_owner_and_staff_see_why(chat, api, root):
     turn = agentkit.run(chat, CARD)
     assert api.get(f"/api/turns/{turn.pk}/").json()["error"] == REJECTED
     assert api.get(f"/api/conversations/{chat.pk}/messages/").json()["results"][0]["rejection"] == WORDS
-    root = client_of(person("root", is_staff=True, is_superuser=True))
     assert "send &lt;b&gt;card" in root.get(f"/admin/agentkit/conversation/{chat.pk}/change/").text
 
 

@@ -87,10 +87,9 @@ def test_a_private_tool_shows_the_owner_nothing(give, api, chat, model):
         assert b"SECRET" not in response.getvalue(), path
 
 
-def test_staff_see_them_in_the_admin_as_text(give, chat):
+def test_staff_see_them_in_the_admin_as_text(give, chat, root):
     sources = [Source(title="<i>Help", url="/help/7/"), Source(title="Trap", url="javascript:alert(1)")]
     execution = give(lambda: ToolOutput(files=[ContentFile(CSV, "<b>.csv")], sources=sources))
-    root = client_of(person("root", is_staff=True, is_superuser=True))
     for path in (f"conversation/{chat.pk}", f"toolexecution/{execution.pk}"):
         page = root.get(f"/admin/agentkit/{path}/change/").text
         assert all(each in page for each in ("&lt;b&gt;.csv", "&lt;i&gt;Help", 'href="/help/7/"', "Trap"))

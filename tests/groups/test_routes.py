@@ -5,7 +5,7 @@ import pytest
 import agentkit
 from agentkit.models import AgentGroup
 from agentkit.toolkits import Block, Memory
-from tests.conftest import client_of, person
+from tests.conftest import person
 from tests.support.helpers import drain, in_thread
 from tests.support.provider import Reply
 
@@ -100,8 +100,7 @@ def test_groups_are_filtered_and_paged_with_before_and_after(api):
     assert list(api.get("/api/groups/?after=nope").json()) == ["after"]
 
 
-def test_the_admin_makes_and_changes_groups_under_the_same_rules():
-    root = client_of(person("root", is_staff=True, is_superuser=True))
+def test_the_admin_makes_and_changes_groups_under_the_same_rules(root):
     url = "/admin/agentkit/agentgroup/"
     form = {"manager_type": "supervisor", "agent_names": "ann, bob", "manager_settings": "{}"}
     assert "needs a manager" in root.post(f"{url}add/", form, format="multipart").text

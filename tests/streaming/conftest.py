@@ -1,15 +1,8 @@
-import threading
-
 import pytest
 
 from agentkit.models import Turn
 from tests.streaming.streams import Stream
 from tests.support.helpers import cancel_all, drain, in_thread
-
-
-@pytest.fixture
-def gate():
-    return threading.Event()
 
 
 @pytest.fixture

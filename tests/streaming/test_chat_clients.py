@@ -196,8 +196,8 @@ def test_a_message_that_is_refused_a_stream_starts_no_turn(post, says, chat, joi
     assert Turn.objects.count() == 1
 
 
-def test_a_message_to_a_conversation_that_a_person_holds_is_stored_and_its_run_ends(post, says, chat, model):
-    agentkit.take_over(chat, by=person("clerk", "take_over_conversation"))
+def test_a_message_to_a_conversation_that_a_person_holds_is_stored_and_its_run_ends(post, says, chat, model, clerk):
+    agentkit.take_over(chat, by=clerk)
     body = post([says("Hello?")]).getvalue()
 
     assert b"RUN_FINISHED" in body or b'"type":"finish"' in body

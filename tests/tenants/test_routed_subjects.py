@@ -8,7 +8,6 @@ from django.urls import reverse
 import agentkit
 from agentkit import ToolContext, tool
 from agentkit.models import Conversation
-from tests.conftest import client_of, person
 from tests.project.desk.models import Ticket
 from tests.support.helpers import fresh
 from tests.support.provider import call
@@ -83,12 +82,11 @@ def test_instructions_and_tools_get_that_row(ticket, agent, model, effect):
 
 
 @pytest.mark.slow
-def test_the_api_and_the_admin_name_that_row(ticket, agent, api):
+def test_the_api_and_the_admin_name_that_row(ticket, agent, api, root):
     agent(subjects=lambda user: Ticket.objects.all())
 
     created = api.post(reverse("agentkit:conversation-list"), {"agent": "bot", "subject": str(ticket.pk)}).json()
-    admin = client_of(person("admin", is_staff=True, is_superuser=True))
-    page = admin.get(reverse("admin:agentkit_conversation_change", args=[created["id"]]))
+    page = root.get(reverse("admin:agentkit_conversation_change", args=[created["id"]]))
 
     assert created["subject"] == {"type": "desk.ticket", "id": str(ticket.pk)}
     assert f"ticket {ticket.pk}" in page.text

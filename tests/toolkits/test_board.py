@@ -7,7 +7,7 @@ from agentkit import Approval, groups, tool
 from agentkit.exceptions import Conflict, InvalidInput
 from agentkit.models import BoardTask
 from agentkit.toolkits import BoardTools, Task, TaskBoard
-from tests.conftest import client_of, person
+from tests.conftest import client_of
 from tests.support.helpers import age, at_once, drain, sweep
 from tests.support.provider import Raw, call
 
@@ -152,7 +152,7 @@ def test_a_board_outlives_the_group_and_the_conversation_of_another_tenant(owner
     assert [len(board.load()) for board in boards] == [1, 1]
 
 
-def test_tasks_over_rest_and_in_the_admin(api):
+def test_tasks_over_rest_and_in_the_admin(api, root):
     first = api.post("/api/board-tasks/", {"namespace": "n", "subject": "<b>a"}).json()
     second = api.post("/api/board-tasks/", {"namespace": "n", "subject": "b", "blocked_by": [1]}).json()
     assert api.post(f"/api/board-tasks/{second['id']}/claim/", {"assignee": "me"}).status_code == 409
@@ -161,7 +161,6 @@ def test_tasks_over_rest_and_in_the_admin(api):
     assert [each["blocks"] for each in api.get("/api/board-tasks/?namespace=n").json()["results"]] == [[2], []]
 
     block = api.post("/api/memory-blocks/", {"label": "<b>a"}).json()
-    root = client_of(person("root", is_staff=True, is_superuser=True))
     for page in (
         "boardtask/",
         f"boardtask/{first['id']}/change/",
