@@ -1,4 +1,6 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 import agentkit
 from agentkit import tool
@@ -250,3 +252,18 @@ def test_an_approver_is_told_whose_call_it_is_and_its_owner_why_they_may_not_dec
     assert shown["agent"] == "worker"
     assert shown["requested_for"] == str(owner.pk)
     assert "other than the conversation's owner" in api.post(f"/api/tool-executions/{execution.pk}/approve/").text
+
+
+def test_an_api_list_takes_the_same_queries_however_many_rows(api, chat, agent, model, owner):
+    agent(tool(lambda: 1, name="one"))
+
+    def counts():
+        model.will([call("one")] * (1 + 2 * chat.turns.count()))
+        turn = agentkit.run(chat, "hi")
+        agentkit.start("bot", owner=owner, subject=owner)
+        for path in ("conversations", "turns", f"conversations/{chat.pk}/messages", f"turns/{turn.pk}/tool-executions"):
+            with CaptureQueriesContext(connection) as queries:
+                assert api.get(f"/api/{path}/").json()["results"]
+            yield len(queries)
+
+    assert list(counts()) == list(counts())

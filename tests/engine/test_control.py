@@ -207,3 +207,14 @@ def test_the_database_itself_refuses_two_active_turns_or_two_results(agent, mode
     ):
         with pytest.raises(IntegrityError), transaction.atomic():
             breach()
+
+
+def test_cancelling_a_conversation_ends_every_turn_that_is_active_or_queued(chat, model):
+    turns = [agentkit.send(chat, text) for text in ("One", "Two", "Three")]
+    for _ in range(2):
+        agentkit.cancel(chat)
+    drain()
+
+    assert [fresh(turn).status for turn in turns] == ["cancelled"] * 3
+    assert model.prompts == []
+    assert agentkit.run(chat, "Four").status == "completed"

@@ -71,26 +71,3 @@ def test_a_turn_that_has_ended_is_freed_without_a_garbage_collection(agent, mode
     with garbage() as left:
         assert agentkit.run(bot, "hi", owner=owner, tenant="acme").output_text == "Done."
     assert left == set()
-
-
-def test_an_api_list_takes_the_same_queries_however_many_rows(api, chat, agent, model, owner):
-    agent(tool(lambda: 1, name="one"))
-
-    def counts():
-        model.will([call("one")] * (1 + 2 * chat.turns.count()))
-        turn = agentkit.run(chat, "hi")
-        agentkit.start("bot", owner=owner, subject=owner)
-        for path in ("conversations", "turns", f"conversations/{chat.pk}/messages", f"turns/{turn.pk}/tool-executions"):
-            with CaptureQueriesContext(connection) as queries:
-                assert api.get(f"/api/{path}/").json()["results"]
-            yield len(queries)
-
-    assert list(counts()) == list(counts())
-
-
-def test_a_reply_with_too_many_calls_runs_none(agent, model, configure):
-    configure(MAX_CALLS_A_REPLY=2)
-    model.will([call("one")] * 3)
-    turn = agentkit.run(agent(tool(lambda: 1, name="one")), "hi")
-    assert "MAX_CALLS_A_REPLY" in turn.error["message"]
-    assert turn.tool_executions.count() == 0

@@ -264,3 +264,11 @@ def test_run_works_inside_a_test_case(agent, model):
     finally:
         TestCase._rollback_atomics(atomics)
     assert not Turn.objects.exists()
+
+
+def test_a_reply_with_too_many_calls_runs_none(agent, model, configure):
+    configure(MAX_CALLS_A_REPLY=2)
+    model.will([call("one")] * 3)
+    turn = agentkit.run(agent(tool(lambda: 1, name="one")), "hi")
+    assert "MAX_CALLS_A_REPLY" in turn.error["message"]
+    assert turn.tool_executions.count() == 0

@@ -124,17 +124,6 @@ def test_an_outcome_that_was_queued_when_a_person_came_still_reaches_the_agent(a
     assert_sound()
 
 
-def test_cancelling_a_conversation_ends_every_turn_that_is_active_or_queued(chat, model):
-    turns = [agentkit.send(chat, text) for text in ("One", "Two", "Three")]
-    for _ in range(2):
-        agentkit.cancel(chat)
-    drain()
-
-    assert [fresh(turn).status for turn in turns] == ["cancelled"] * 3
-    assert model.prompts == []
-    assert agentkit.run(chat, "Four").status == "completed"
-
-
 @pytest.mark.parametrize(("effect", "status", "effects"), [("atomic", "cancelled", 0), ("external", "interrupted", 1)])
 def test_a_tool_that_is_running_is_rolled_back_if_it_can_be(agent, chat, model, clerk, effect, status, effects):
     if effect == "atomic" and connection.vendor == "sqlite":

@@ -46,3 +46,13 @@ def test_a_header_replaces_the_usual_one_however_it_is_spelt(configure, model):
     configure(PROVIDERS=model.settings(API_KEY="key", HEADERS={"AUTHORIZATION": "Token mine"}))
     model.will(lambda prompt: prompt.headers["authorization"])
     assert agentkit.run("bot", "hi").output_text == "Token mine"
+
+
+def test_many_addresses_keep_no_more_connections_open_than_one(model, configure, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_IDLE", 2)
+    opened = []
+    for path in "abcca":
+        configure(PROVIDERS=model.settings(BASE_URL=f"{model.url}/{path}"))
+        agentkit.run("bot", "hi")
+        opened.append(model.connections)
+    assert opened == [1, 2, 3, 3, 4]

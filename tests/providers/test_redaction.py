@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import agentkit
 from agentkit import tool
-from agentkit.providers import InProcess, pool
+from agentkit.providers import InProcess
 from agentkit.providers.catalog import get_provider
 from agentkit.providers.redaction import Redactor
 from tests.support.helpers import everything_stored
@@ -71,13 +71,3 @@ def test_a_projects_own_protocol_cant_put_the_key_in_a_traceback(configure, capl
     configure(PROVIDERS={"fake": {"PROTOCOL": f"{__name__}.Careless", "API_KEY": KEY}})
     assert "The SDK was refused with [redacted]" in agentkit.run("bot", "hi").error_detail
     assert KEY not in everything_stored() + caplog.text
-
-
-def test_many_addresses_keep_no_more_connections_open_than_one(model, configure, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_IDLE", 2)
-    opened = []
-    for path in "abcca":
-        configure(PROVIDERS=model.settings(BASE_URL=f"{model.url}/{path}"))
-        agentkit.run("bot", "hi")
-        opened.append(model.connections)
-    assert opened == [1, 2, 3, 3, 4]
