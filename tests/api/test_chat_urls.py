@@ -45,7 +45,7 @@ def test_a_customer_starts_sends_and_confirms_and_no_reply_names_a_model_or_a_co
         assert not SECRETS.search(text), text
 
 
-def test_a_failure_keeps_its_code_and_loses_its_details(api, chat, model, configure):
+def test_a_failure_keeps_its_code_and_loses_its_details(api, chat, model):
     model.will(Raw(404))
     turn = agentkit.run(chat, "Hi")
     events = events_in(api, chat)

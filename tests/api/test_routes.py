@@ -15,7 +15,7 @@ def ids(response):
     return [row["id"] for row in response.json()["results"]]
 
 
-def test_a_turn_from_post_to_answer(api, agent, model, owner):
+def test_a_turn_from_post_to_answer(api, agent, model):
     agent(tool(lambda: {"n": 1}, name="one"))
     model.will(call("one"), "It is one.")
     created = api.post("/api/conversations/", {"agent": "bot", "title": "Sums"})

@@ -181,7 +181,7 @@ def test_our_own_word_that_a_call_was_submitted_is_no_answer_to_it(api, ask, cha
     assert fresh(execution).status == "waiting"
 
 
-def test_ag_ui_tells_an_answer_from_the_same_calls_approval(api, ask, chat, owner):
+def test_ag_ui_tells_an_answer_from_the_same_calls_approval(api, ask, chat):
     execution = ask(lambda: Wait(60, by="owner"), approval=Approval())
 
     def answer(interrupt):

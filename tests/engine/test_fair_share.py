@@ -86,7 +86,7 @@ def test_a_claim_reads_as_much_behind_a_long_line_as_behind_a_short_one(configur
     assert costs[1] == costs[2]
 
 
-def test_a_hint_that_was_spent_on_another_turn_is_made_up_for_even_if_that_one_is_deleted(model):
+def test_a_hint_that_was_spent_on_another_turn_is_made_up_for_even_if_that_one_is_deleted():
     turns = [send_for(tenant) for tenant in ("a", "b")]
     queued()
     advance_turn(turns[0].pk)

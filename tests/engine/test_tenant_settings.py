@@ -93,7 +93,7 @@ def test_a_tool_that_runs_a_turn_for_another_tenant_mixes_up_no_keys(agent, mode
 
 
 @pytest.mark.parametrize("alias", ["fake", "groq"])
-def test_a_tenants_own_address_gets_nothing_of_the_platforms(model, tenants, configure, monkeypatch, alias):
+def test_a_tenants_own_address_gets_nothing_of_the_platforms(model, tenants, monkeypatch, alias):
     monkeypatch.setenv("GROQ_API_KEY", PLATFORM_KEY)
     tenants["north"] = {"DEFAULT_MODEL": f"{alias}:m", "PROVIDERS": {alias: {"BASE_URL": f"{model.url}/own"}}}
     assert agentkit.run("bot", "hi", tenant="north").status == "completed"
@@ -199,7 +199,7 @@ def cap(per, limit):
     return [{"PER": per, "PERIOD": "day", "LIMIT": limit}]
 
 
-def test_prices_are_merged_and_caps_are_replaced(agent, tenants, configure):
+def test_prices_are_merged_and_caps_are_replaced(tenants, configure):
     dollar_a_token = {"input": 10**6, "output": 10**6}
     configure(PRICES={"fake:m": dollar_a_token, "fake:other": dollar_a_token}, SPENDING_CAPS=cap("tenant", 1))
     tenants["north"] = {"PRICES": {"fake:m": {"input": 1, "output": 1}}, "SPENDING_CAPS": []}

@@ -56,8 +56,8 @@ def last_result(prompt):
 def waiting(agent, model, chat):
     """Gives the execution of a tool that has returned this `Wait`. The model answers with its result."""
 
-    def waiting(timeout=HOUR, options=None, **terms):
-        agent(tool(lambda: Wait(timeout, **terms), name="export", **{"effect": "idempotent", **(options or {})}))
+    def waiting(options=None, **terms):
+        agent(tool(lambda: Wait(HOUR, **terms), name="export", **{"effect": "idempotent", **(options or {})}))
         model.works_through(call("export"), last_result)
         return agentkit.run(chat, "Export.").tool_executions.get()
 

@@ -15,8 +15,7 @@ from tests.support.summaries import fill, model_with_window
 
 
 @pytest.mark.parametrize("alias", ["chat", "responses", "claude"])
-def test_each_request_is_the_originals_whatever_was_said_since(stored, model, owner, alias, settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def test_each_request_is_the_originals_whatever_was_said_since(stored, model, owner, alias):
     chat = agentkit.start("bot", owner=owner, model=f"{alias}:m")
     stored(call("read"), "One.", said="first", conversation=chat, files=[ContentFile(b"Price: 5", "a.txt")])
     agentkit.add_message(chat, "A note.", internal=True)

@@ -119,7 +119,7 @@ def test_its_spending_is_in_the_ledger_and_counts_against_no_customer(configure,
     assert original.conversation.totals()["calls"] == 1
 
 
-def test_its_own_cap_stops_it_and_covers_its_judge(agent, configure, model):
+def test_its_own_cap_stops_it_and_covers_its_judge(agent, configure):
     configure(PRICES={"fake:m": {"input": "0", "output": "1000"}}, MAX_REPLAY_COST="0.015")
     agent(model_settings={"max_tokens": 5})  # so each call reserves what it then costs: $0.005
     turns = many(5)
@@ -307,7 +307,7 @@ def test_a_bad_argument_is_named_and_nothing_is_stored(options, error, words):
     assert not ReplayRun.objects.exists()
 
 
-def test_too_many_turns_or_an_agent_that_has_gone_are_refused(agent, configure):
+def test_too_many_turns_or_an_agent_that_has_gone_are_refused(configure):
     configure(MAX_REPLAY_TURNS=2)
     turns = many(3)
     with pytest.raises(LimitExceeded, match="MAX_REPLAY_TURNS"):

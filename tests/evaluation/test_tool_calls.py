@@ -251,8 +251,7 @@ def test_a_tool_is_given_the_originals_context_and_can_tell_that_it_is_a_replay(
     assert only(replay(original)).turn.tool_executions.get().result == ["owner", "acme", "owner", {"shop": 1}, True]
 
 
-def test_a_recorded_result_keeps_its_files_and_a_terminal_one_is_the_answer(agent, stored, model, tmp_path, settings):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_recorded_result_keeps_its_files_and_a_terminal_one_is_the_answer(agent, stored, model, tmp_path):
     (tmp_path / "label.txt").write_text("To: Ann")
 
     @tool

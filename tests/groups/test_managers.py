@@ -74,7 +74,7 @@ def test_a_supervisors_members_run_at_once_and_a_failure_is_reported_to_it(cast,
     assert "Weigh." not in heard(next(prompt for prompt in model.prompts if prompt.speaker == "ann"))
 
 
-def test_a_dynamic_choice_is_validated_and_ends_at_the_limit_or_on_a_members_token(cast, model):
+def test_a_dynamic_choice_is_validated_and_ends_at_the_limit_or_on_a_members_token(cast):
     tries = iter(["I think bob, not ann.", call("choose_speaker", speaker="bobby")])
     cast["boss"] = lambda prompt: next(tries, call("choose_speaker", speaker="ann"))
     assert said(agentkit.run(group("dynamic", max_turns=2), "hi").conversation)[1:] == ["ann: ann here"] * 2

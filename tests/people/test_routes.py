@@ -23,8 +23,8 @@ def desk(clerk):
 def waiting(agent, model, owner):
     agent(toolkits=[HandOff()])
 
-    def waiting(reason="A refund.", tenant=""):
-        model.will(call("ask_for_a_person", reason=reason))
+    def waiting(tenant=""):
+        model.will(call("ask_for_a_person", reason="A refund."))
         return agentkit.run("bot", "A person, please.", owner=owner, tenant=tenant).conversation
 
     return waiting
@@ -34,7 +34,7 @@ def inbox_of(client, **query):
     return [entry["id"] for entry in client.get("/api/inbox/", query).json()["results"]]
 
 
-def test_staff_find_a_request_answer_it_and_hand_back(waiting, desk, api, model, owner):
+def test_staff_find_a_request_answer_it_and_hand_back(waiting, desk, api, owner):
     chat = waiting()
     (entry,) = desk.get("/api/inbox/").json()["results"]
     assert (entry["id"], entry["reason"], entry["owner"]) == (chat.pk, "A refund.", str(owner.pk))

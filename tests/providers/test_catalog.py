@@ -66,7 +66,7 @@ def test_addresses_come_from_the_environment_as_people_write_them(agent, model, 
     assert model.prompts[0].body["model"] == "llama3:8b"
 
 
-def test_a_query_in_the_address_is_kept(agent, model, configure):
+def test_a_query_in_the_address_is_kept(model, configure):
     configure(PROVIDERS={"fake": {"BASE_URL": f"{model.url}/?api-version=1"}})
     agentkit.run("bot", "hi")
     assert model.prompts[0].path == "/v1/chat/completions?api-version=1"

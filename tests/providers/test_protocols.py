@@ -144,7 +144,7 @@ def test_opaque_state_goes_back_unchanged(agent, model, configure):
     assert sent["tool_calls"][0]["extra_content"] == signed["extra_content"]
 
 
-def test_streamed_reasoning_details_are_joined(agent, model):
+def test_streamed_reasoning_details_are_joined(model):
     fragments = [{"text": "a", "signature": ""}, {"text": "b"}, {"signature": "SIG"}]
     deltas = [{"reasoning_details": [{"type": "reasoning.text", "index": 0, **each}]} for each in fragments]
     model.will(chat_stream(*deltas, {"content": "ok"}))

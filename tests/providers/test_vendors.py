@@ -20,11 +20,6 @@ MARK = {"type": "ephemeral"}
 one = tool(lambda: 1, name="one", effect="read")
 
 
-@pytest.fixture(autouse=True)
-def _storage(settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
-
-
 def pdf():
     return ContentFile(b"%PDF-1.7 bill", "bill.pdf")
 

@@ -181,7 +181,7 @@ def test_nested_tools_obey_the_depth_and_keep_their_errors_from_the_owner(agent,
     assert "SECRET" not in tree.text
 
 
-def test_a_step_can_be_called_by_a_receiver_of_turn_finished(model, chat):
+def test_a_step_can_be_called_by_a_receiver_of_turn_finished(chat):
     titles = []
 
     def entitle(turn, **_):

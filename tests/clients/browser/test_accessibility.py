@@ -48,8 +48,8 @@ def with_everything_in_it(tab, model, colleague):
     tab.sees("empty.txt is empty.", tab.notice)
 
 
-def colour(tab, selector, name="backgroundColor"):
-    return tab.page.locator(selector).first.evaluate("(each, name) => getComputedStyle(each)[name]", name)
+def colour(tab, selector):
+    return tab.page.locator(selector).first.evaluate("(each) => getComputedStyle(each).backgroundColor")
 
 
 def violations(tab, node_modules):
