@@ -1,10 +1,10 @@
 """What it costs a worker to choose and claim a turn, as the backlog grows."""
 
 from argparse import Namespace
-from statistics import median
 
 from benchmarks.harness import report
 from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.scaling import compare_sizes
 
 WARM_UP = 5
 # For each way in which the backlog is shared, its turns a tenant (None for all), and the cases that are timed on it.
@@ -23,8 +23,4 @@ def run(options: Namespace) -> None:
             for site, count in ((small, total // 10), (large, total)):
                 report.expect("pending turns", site.console.call("fill_lines", count, each), count)
             for case in cases:
-                samples: dict[Deployment, list[float]] = {small: [], large: []}
-                for site in report.interleaved([small, large], WARM_UP + rounds):
-                    samples[site].append(1000 * site.console.call("time_claim", case))
-                before, after = (median(values[WARM_UP:]) for values in samples.values())
-                report.at_most(f"{f'{shape}, {case}':<41}{before:>7.1f} ->{after:>7.1f} ms", after / before, 2, "x")
+                compare_sizes(f"{shape}, {case}", small, large, "time_claim", case, warm_up=WARM_UP, rounds=rounds)

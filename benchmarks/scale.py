@@ -1,10 +1,10 @@
 """The same pages on a large database and on one a tenth its size."""
 
 from argparse import Namespace
-from statistics import median
 
 from benchmarks.harness import report
 from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.scaling import compare_sizes
 from benchmarks.harness.script import Script
 
 SCRIPT = Script(steps=4)  # ten messages
@@ -20,11 +20,7 @@ def run(options: Namespace) -> None:
         _seed(small, total // 10)
         names = _seed(large, total)
         for name in names:
-            samples: dict[Deployment, list[float]] = {small: [], large: []}
-            for site in report.interleaved([small, large], WARM_UP + rounds):
-                samples[site].append(1000 * site.console.call("visit", name))
-            before, after = (median(values[WARM_UP:]) for values in samples.values())
-            report.at_most(f"{name:<41}{before:>7.1f} ->{after:>7.1f} ms", after / before, 2, "x")
+            compare_sizes(name, small, large, "visit", name, warm_up=WARM_UP, rounds=rounds)
         # The timed sweeps found nothing. This shows that they would have.
         report.expect("sent turns that a sweep finds", large.console.call("count_swept"), WARM_UP + rounds)
 

@@ -1,10 +1,10 @@
 """What open waits cost while nothing happens, and how late a timer fires."""
 
 from argparse import Namespace
-from statistics import median
 
 from benchmarks.harness import report
 from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.scaling import compare_sizes
 from benchmarks.harness.script import Script
 
 SCRIPT = Script(steps=1)
@@ -19,11 +19,7 @@ def run(options: Namespace) -> None:
     with Deployment() as small, Deployment() as large:
         _seed(small, total // 10)
         for name in _seed(large, total):
-            samples: dict[Deployment, list[float]] = {small: [], large: []}
-            for site in report.interleaved([small, large], WARM_UP + rounds):
-                samples[site].append(1000 * site.console.call("visit", name))
-            before, after = (median(values[WARM_UP:]) for values in samples.values())
-            report.at_most(f"{name:<41}{before:>7.1f} ->{after:>7.1f} ms", after / before, 2, "x")
+            compare_sizes(name, small, large, "visit", name, warm_up=WARM_UP, rounds=rounds)
         # The timed sweeps found nothing. This shows that they would have.
         report.expect("due waits that a sweep finds", large.console.call("count_woken", 5), 5)
     with Deployment() as site, site.worker("threads", 4, agentkit={"SWEEP_INTERVAL": SWEEP_INTERVAL}):
