@@ -1,6 +1,7 @@
 import pytest
 
 from agentkit.models import Turn
+from agentkit.streaming import conversation_state
 from tests.streaming.streams import Stream
 from tests.support.helpers import cancel_all, drain, in_thread
 
@@ -50,3 +51,16 @@ def follow(open_stream, chat, configure):
 @pytest.fixture
 def read(follow):
     return lambda after="", **query: follow(after, follow="false", **query).to_end()
+
+
+@pytest.fixture
+def set_page_sizes(monkeypatch):
+    """The sizes are compiled into the queries, so those are compiled afresh, for this test alone."""
+
+    def set_page_sizes(*, turns=conversation_state.PAGE_OF_TURNS, messages):
+        monkeypatch.setattr(conversation_state, "PAGE_OF_TURNS", turns)
+        monkeypatch.setattr(conversation_state, "PAGE_OF_MESSAGES", messages)
+        for query in (conversation_state._TURNS, conversation_state._MESSAGES):
+            monkeypatch.setattr(query, "compiled", {})
+
+    return set_page_sizes

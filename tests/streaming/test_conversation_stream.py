@@ -8,7 +8,7 @@ from django.db import connection
 
 import agentkit
 from agentkit import Approval, Wait, tool
-from agentkit.streaming import bus, conversation_events, conversation_state
+from agentkit.streaming import bus, conversation_events
 from agentkit.streaming.conversation_events import ConversationCursor
 from agentkit.streaming.conversation_state import Window
 from agentkit.toolkits import HandOff
@@ -108,13 +108,9 @@ def test_a_page_that_polls_gets_what_one_that_came_later_does(agent, chat, model
 
 
 @pytest.mark.parametrize(("turns", "messages"), [(2, 200), (100, 1), (3, 2)])
-def test_the_size_of_the_pages_that_rows_are_read_in_changes_nothing(everything, read, monkeypatch, turns, messages):
+def test_the_size_of_the_pages_that_rows_are_read_in_changes_nothing(everything, read, set_page_sizes, turns, messages):
     whole = read()
-    monkeypatch.setattr(conversation_state, "PAGE_OF_TURNS", turns)
-    monkeypatch.setattr(conversation_state, "PAGE_OF_MESSAGES", messages)
-    for query in (conversation_state._TURNS, conversation_state._MESSAGES):
-        monkeypatch.setattr(query, "compiled", {})
-
+    set_page_sizes(turns=turns, messages=messages)
     assert view(read()) == view(whole)
 
 

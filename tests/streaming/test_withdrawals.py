@@ -4,7 +4,6 @@ import pytest
 
 import agentkit
 from agentkit import Wait, tool
-from agentkit.streaming import conversation_state
 from tests.streaming.streams import types, view
 from tests.support.helpers import drain
 from tests.support.provider import Reply, call
@@ -90,10 +89,10 @@ def test_pages_count_and_hold_only_the_turns_that_remain(say, read):
 
 
 @slow
-def test_a_stream_that_is_read_a_few_rows_at_a_time_passes_over_what_was_withdrawn(say, read, monkeypatch):
+def test_a_stream_that_is_read_a_few_rows_at_a_time_passes_over_what_was_withdrawn(say, read, set_page_sizes):
     turns = list(map(say, "abcd"))
     say("e", replaces=turns[1])
-    monkeypatch.setattr(conversation_state, "PAGE_OF_MESSAGES", 2)
+    set_page_sizes(messages=2)
     assert on_page(read()) == list("aAeE")
 
 
