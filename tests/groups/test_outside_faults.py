@@ -1,5 +1,7 @@
 """Neither a project's manager nor a caller's metadata can leave a conversation stuck, or steer it."""
 
+from dataclasses import fields
+
 import pytest
 from django.db import DataError, OperationalError
 
@@ -7,15 +9,13 @@ import agentkit
 from agentkit import groups
 from agentkit.groups import manager as managers
 from agentkit.models import Conversation
+from agentkit.models.engine_keys import EngineMetadata, TurnOptions
 from agentkit.tasks import advance_turn
 from tests.groups.stories import STORIES, group, said
 from tests.support.helpers import assert_sound, drain, fresh, queued
 
 # Every key that the engine reads from a message's metadata, or from a turn's options.
-KEYS = [
-    *("speech", "unfinished", "sent_back", "covers", "context"),
-    *("definition", "files", "if_busy", "limits", "depth_left", "ledger", "position", "speaks", "heard", "trace"),
-]
+KEYS = [field.name for keys in (EngineMetadata, TurnOptions) for field in fields(keys)]
 ODD_VALUES = {key: {"a": 1} for key in KEYS}
 LIKELY_VALUES = {"unfinished": "refused", "sent_back": "unreadable_action", "covers": 99, "context": 99}
 
