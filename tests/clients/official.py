@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.clients.servers import program
+from tests.support.processes import program
 
 JS = Path(__file__).parent / "js"
 only_ag_ui = pytest.mark.parametrize("client", ["ag-ui", "ag-ui-0"], indirect=True)
