@@ -1,9 +1,13 @@
 """A hint may be spent on any tenant's turn, so one tenant's trouble must not lose it or hold it up."""
 
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 
 from agentkit.engine import fair_share
 from agentkit.engine.transitions import lines
+from agentkit.models import Turn
 from agentkit.tasks import advance_turn
 from tests.support.helpers import drain, fresh, in_thread, queued, send_for
 from tests.support.provider import Raw
@@ -30,6 +34,30 @@ def test_a_hint_is_not_dropped_while_a_line_that_was_passed_has_gained_a_turn(te
     advance_turn(hint)
     drain()
     assert [fresh(first).status, fresh(sent[0]).status] == ["completed", "completed"]
+
+
+def make_older(turns):
+    for place, turn in enumerate(reversed(turns), 1):
+        Turn.objects.filter(pk=turn.pk).update(in_line_since=F("in_line_since") - timedelta(seconds=5 * place))
+
+
+@pytest.mark.parametrize("lost", [1, 3])
+def test_lost_hints_do_not_leave_each_later_turn_waiting_for_the_next_ones(model, lost):
+    earlier = [send_for("north") for _ in range(lost)]
+    assert len(queued()) == lost
+    make_older(earlier)
+    later = send_for("north")
+    drain()
+    assert [fresh(turn).status for turn in [*earlier, later]] == ["completed"] * (lost + 1)
+
+
+def test_a_backlog_whose_hints_come_in_order_needs_no_more_of_them(model):
+    turns = [send_for("north") for _ in range(4)]
+    make_older(turns)
+    for hint in queued():
+        advance_turn(hint)
+    assert [fresh(turn).status for turn in turns] == ["completed"] * 4
+    assert queued() == []
 
 
 def test_a_protocol_that_cant_be_imported_fails_only_its_own_tenants_turn(tenants):
