@@ -180,7 +180,8 @@ def _refuse(*_: object) -> NoReturn:
 @contextmanager
 def _repeating(connection: Any, statements: list[tuple[str, Any]]) -> Iterator[None]:
     # Connected only now, so that it comes after the project's own receivers, which set defaults.
-    connection_created.connect(_repeat)
+    # Not weakly, or Django would keep another finaliser each time.
+    connection_created.connect(_repeat, weak=False)
     outer = getattr(connection, "agentkit_setup", None)
     connection.agentkit_setup = statements
     try:

@@ -1,5 +1,8 @@
 """A connection that is made again has the tenant, and one that may still have it is never used for another."""
 
+import gc
+import weakref
+
 import pytest
 from django.db import OperationalError, connection
 
@@ -151,3 +154,17 @@ def test_a_context_that_cannot_reset_in_a_broken_transaction_leaves_no_tenant(tu
 
     assert statuses(agentkit.run("bot", "Go")) == ["failed"]
     assert ask("SELECT @tenant") is None
+
+
+@postgresql
+def test_being_ready_to_reconnect_leaves_nothing_behind_for_each_turn(schemas, agent, model):
+    agent(tool(write))
+
+    def finalisers_after_a_turn():
+        model.will(call("write"), "Done.")
+        run(tenant="north")
+        gc.collect()
+        return sum(type(each) is weakref.finalize for each in gc.get_objects())
+
+    first = finalisers_after_a_turn()
+    assert finalisers_after_a_turn() <= first
