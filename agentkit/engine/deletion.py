@@ -18,7 +18,7 @@ from agentkit.streaming import bus
 def empty_conversation(instance: Conversation, **_: Any) -> None:
     hold_deliveries_of(instance)
     with suppress(Conversation.DoesNotExist), locked_conversation(instance.pk) as conversation:
-        with ledger.releasing_after_commit():
+        with ledger.settling_after_commit():
             turns.cancel_all(conversation)
         bus.notify_after_commit(conversation.pk)
         ModelCall.objects.filter(turn__conversation=conversation).update(turn=None, snapshot=None, error_detail="")

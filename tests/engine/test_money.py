@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from pydantic import BaseModel, field_serializer, field_validator
 
 import agentkit
-from agentkit import Budget, tool
+from agentkit import Budget, providers, tool
 from agentkit.exceptions import LimitExceeded
 from agentkit.models import Conversation, ModelCall, SpendingCounter
 from agentkit.tasks import advance_turn
@@ -186,6 +186,44 @@ def test_a_cancelled_call_keeps_its_tokens_and_is_charged(capped, model, chat):
     assert turn.model_calls.get().input_tokens == 10
     assert fresh(turn).usage["input_tokens"] == 10
     assert counter() == (Decimal("0.6"), 0)
+
+
+@pytest.mark.parametrize("stop", [agentkit.cancel, lambda turn: turn.conversation.delete()])
+def test_no_other_call_takes_the_room_of_a_stopped_one_before_its_worker_has_billed_it(capped, agent, owner, stop):
+    has_replied = threading.Event()
+    may_go_on = threading.Event()
+
+    def slow(ctx, request, get_reply):
+        reply = get_reply(request)
+        has_replied.set()
+        may_go_on.wait(30)
+        return reply
+
+    turn = agentkit.send(agentkit.start(agent(model_settings=SETTINGS, middleware=[slow]), owner=owner), "hi")
+    worker = in_thread(drain)
+    has_replied.wait(30)
+    stop(turn)
+    with pytest.raises(LimitExceeded):
+        agentkit.send(agentkit.start("bot", owner=owner), "hi")
+    may_go_on.set()
+    worker.result(30)
+    assert counter() == (Decimal("0.6"), 0)
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+def test_a_cancelled_call_in_which_the_model_wrote_nothing_gives_its_room_back(capped, agent, model, owner, is_sent):
+    meanwhile = []
+
+    def cancelling(ctx, request, get_reply):
+        in_thread(agentkit.cancel, ctx.turn).result(10)
+        meanwhile.append(counter())
+        return get_reply(request) if is_sent else providers.Reply(blocks=[{"type": "text", "text": "Cached."}])
+
+    model.will(Raw(500))
+    turn = agentkit.run(agent(model_settings=SETTINGS, middleware=[cancelling]), "hi", owner=owner)
+    assert turn.status == "cancelled"
+    assert meanwhile == [(Decimal("0.6"), 0)]
+    assert counter() == (0, 0)
 
 
 def test_under_a_cap_an_unpriced_fallback_is_refused_naming_the_setting(capped, agent, model, owner):

@@ -151,12 +151,11 @@ class ModelCallStep(Step[Attempt]):
         ledger.fail(model_call, bill, {"code": error.code, "message": message}, tenant_settings.detail_of(error))
 
     def _bill_late(self) -> None:
-        def enter(bill: ledger.Bill) -> None:
+        def enter() -> None:
             with locked_turn(self.run.claim.turn_id) as turn:
-                ledger.bill_late(self.model_call_id, turn, bill)
+                ledger.bill_late(self.model_call_id, turn, self._sent.bill or ledger.NOTHING_SPENT)
 
-        if self._sent.bill:
-            retrying(partial(enter, self._sent.bill))
+        retrying(enter)
 
 
 class ReplyStep(ModelCallStep):

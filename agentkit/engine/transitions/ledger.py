@@ -1,6 +1,6 @@
 """A model call's life. Its row is committed before the request is sent, so a killed attempt is on record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from agentkit.streaming import bus
 
 Status = ModelCall.Status
 
-_releases_later: ContextVar[bool] = ContextVar("agentkit_releases_later", default=False)
+_settles_later: ContextVar[bool] = ContextVar("agentkit_settles_later", default=False)
 
 _RUNNING = Prepared(ModelCall, lambda pk: ModelCall.objects.filter(turn=pk, status=Status.RUNNING))
 
@@ -75,29 +75,36 @@ def running_model_call(turn: Turn) -> ModelCall | None:
 
 
 def abandon(turn: Turn, status: Status) -> None:
-    """Close the model call that a worker left open, and release what it had reserved."""
-    if model_call := running_model_call(turn):
-        error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
-        model_call.write(status=status, error=error, draft=None, completed_at=timezone.now())
-        if model_call.reservation and _releases_later.get():
-            transactions.on_commit(partial(_release, model_call.reservation))
-        elif model_call.reservation:
-            spending.settle(model_call.reservation, charge=Decimal(0), release=True)
+    """Close the model call that a worker left open, and settle what it had reserved."""
+    if (model_call := running_model_call(turn)) is None:
+        return
+    error = {"code": status.value, "message": f"The call was {status.value} before its reply was stored."}
+    model_call.write(status=status, error=error, draft=None, completed_at=timezone.now())
+    if (reservation := model_call.reservation) is None:
+        return
+    # Its worker has yet to say what it cost. Meanwhile no other call may take the room.
+    charge = reservation["amount"] if status == Status.CANCELLED else "0"
+    model_call.write(reservation={**reservation, "charged": charge})
+    settle = partial(spending.settle, reservation, charge=Decimal(charge), release=True)
+    if _settles_later.get():
+        transactions.on_commit(partial(_in_own_transaction, settle))
+    else:
+        settle()
 
 
 @contextmanager
-def releasing_after_commit() -> Iterator[None]:
+def settling_after_commit() -> Iterator[None]:
     """For a transaction that may go on to lock other conversations, whose workers would be waiting for the counter."""
-    token = _releases_later.set(True)
+    token = _settles_later.set(True)
     try:
         yield
     finally:
-        _releases_later.reset(token)
+        _settles_later.reset(token)
 
 
-def _release(reservation: dict[str, Any]) -> None:
+def _in_own_transaction(settle: Callable[[], None]) -> None:
     with transactions.atomic():
-        spending.settle(reservation, charge=Decimal(0), release=True)
+        settle()
 
 
 def bill_late(model_call_id: str, turn: Turn | None, bill: Bill) -> None:
@@ -127,7 +134,8 @@ def _enter_bill(model_call: ModelCall, bill: Bill, *, release: bool, **fields: A
         )
         uncounted = bill.generated and (bill.cost is None or not ran_to_its_end)
         charge = Decimal(model_call.reservation["amount"]) if uncounted else bill.cost or Decimal(0)
-        spending.settle(model_call.reservation, charge=charge, release=release)
+        charged_already = Decimal(model_call.reservation.get("charged", 0))
+        spending.settle(model_call.reservation, charge=charge - charged_already, release=release)
     if (turn := model_call.turn) and (tokens or model_call.status == Status.COMPLETED):
         unpriced = turn.has_unpriced_calls or bill.cost is None
         turn.write(
