@@ -142,7 +142,10 @@ class EveryNoteViewSet(Base):
     serializer_class = NoteSerializer
 
 
-class StreamViewSet(EveryNoteViewSet):
+class StreamViewSet(Base):
+    queryset = Effect.objects.all()
+    serializer_class = NoteSerializer
+
     def list(self, request):
         return self._numbers(200)
 
