@@ -58,6 +58,12 @@ def deliver_after_commit(delivery_id: str) -> None:
     transactions.on_commit(lambda: publish(delivery_id, DELIVERY_TASK_NAME))
 
 
+def publish_again(turn_id: str) -> None:
+    """From a worker that has just claimed another turn. Eager Celery would run this one first, inside that claim."""
+    if not current_app.conf.task_always_eager:
+        publish(turn_id)
+
+
 @Seam
 def publish(row_id: str, task_name: str = TASK_NAME) -> bool:
     task: Any = current_app.tasks[task_name]

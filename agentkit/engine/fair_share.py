@@ -44,7 +44,7 @@ def claim_next(hint: str, is_stopping: Callable[[], bool]) -> TurnRun | None:
         if claimed := _go_round(misses, hinted_line):
             if hinted_at and claimed.in_line_since and hinted_at - claimed.in_line_since > OUT_OF_ORDER:
                 # Or each turn would wait for the next one's hint, and none for long enough to be swept.
-                dispatch.publish(hint)
+                dispatch.publish_again(hint)
             return claimed.run
         hinted_line = None
         empty_rounds = empty_rounds + 1 if misses <= {Miss.TENANT_FULL} else 0

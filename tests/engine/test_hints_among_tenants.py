@@ -51,6 +51,13 @@ def test_lost_hints_do_not_leave_each_later_turn_waiting_for_the_next_ones(model
     assert [fresh(turn).status for turn in [*earlier, later]] == ["completed"] * (lost + 1)
 
 
+def test_eager_celery_does_not_run_one_turn_inside_the_claim_of_another(model, settings):
+    make_older([send_for("north", "first"), send_for("north", "second")])
+    settings.CELERY_TASK_ALWAYS_EAGER = True
+    send_for("north", "third")
+    assert model.prompts[0].texts("user") == ["first"]
+
+
 def test_a_backlog_whose_hints_come_in_order_needs_no_more_of_them(model):
     turns = [send_for("north") for _ in range(4)]
     make_older(turns)
