@@ -25,6 +25,7 @@ from benchmarks.harness.watching import delays_of_deltas
 
 REPLIES = 3
 THREADS = "httpx threads"
+SMALL_POOL = {"OPTIONS": {"pool": {"min_size": 2, "max_size": 4}}}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ def run(options: Namespace) -> None:
         with site.web("uvicorn") as (_, client):
             _watch_a_reply(site, client, 5)  # a process's first stream waits for imports and for Redis
             for others in (0, count, 2 * count):
+                _watch(site, client, script, others, rounds)
+    print("\n  With a pool of 4 connections in place of 16")
+    with Deployment() as site, site.worker("threads", 2 * count + 1, database=SMALL_POOL):
+        site.run_turns(replace(script, words=10), 2 * count)
+        with site.web("uvicorn") as (_, client):
+            _watch_a_reply(site, client, 5)
+            for others in (count, 2 * count):
                 _watch(site, client, script, others, rounds)
 
 
