@@ -14,8 +14,8 @@ from typing import Self
 import httpx
 
 MOST_UNPACED_STREAMS = 4
-PAUSE_PER_STREAM = 0.001
-LONGEST_PAUSE = 0.1
+PAUSE_PER_STREAM = 0.0012
+LONGEST_PAUSE = 0.11
 
 _NOTHING_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _being_read: set["Pace"] = set()

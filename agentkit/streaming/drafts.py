@@ -17,6 +17,8 @@ from agentkit.text import clean
 CHARS_A_SECOND = 20_000
 # Each delta repeats this many characters, so a watcher who has just subscribed needn't wait for the next flush.
 OVERLAP = 400
+# With more replies than this in a process, and Redis to carry their deltas, it flushes half as often.
+MANY_REPLIES = 50
 
 # The status is a draft's fence: whoever revokes a claim also closes its model call. A locked row is left for later.
 _RUNNING = Prepared(
@@ -68,7 +70,9 @@ class Flusher(Background[DraftWriter]):
     """A thread of its own, so that the workers' threads hold no connection while they read a stream."""
 
     def interval(self) -> float:
-        return 0.25 if settings.REDIS_URL else 0.1
+        if not settings.REDIS_URL:
+            return 0.1
+        return 0.5 if len(self.members()) > MANY_REPLIES else 0.25
 
     def tick(self, members: list[DraftWriter]) -> None:
         """One transaction, however many replies."""
