@@ -7,7 +7,7 @@ from argparse import Namespace
 import psutil
 
 from benchmarks.harness import report
-from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.deployment import Deployment, pool_of
 from benchmarks.harness.processes import wait_until
 from benchmarks.harness.script import Script
 
@@ -21,9 +21,8 @@ def run(options: Namespace) -> None:
     print(f"  {count} turns, each of {CALLS} model calls of {seconds} s")
     for size in POOL_SIZES:
         print(f"\n  With a pool of {size} connections")
-        pool = {"OPTIONS": {"pool": {"min_size": 2, "max_size": size}}}
         # One thread more than there are turns, for the task that looks at the others.
-        with Deployment() as site, site.worker("threads", count + 1, database=pool) as worker:
+        with Deployment() as site, site.worker("threads", count + 1, database=pool_of(size)) as worker:
             _hold(site, count)  # first, since it also has the worker start its threads and fill its pool
             ours = _race(site, psutil.Process(worker.process.pid), count, seconds)
             floor = _floor(site, psutil.Process(worker.process.pid), count, seconds)

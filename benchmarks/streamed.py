@@ -17,7 +17,7 @@ import psutil
 from benchmarks.harness import report
 from benchmarks.harness.contenders import PEERS, streaming_contender
 from benchmarks.harness.databases import Database
-from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.deployment import Deployment, pool_of
 from benchmarks.harness.model import DELTA_INTERVAL
 from benchmarks.harness.processes import Child, wait_until
 from benchmarks.harness.script import Script
@@ -25,7 +25,6 @@ from benchmarks.harness.watching import delays_of_deltas
 
 REPLIES = 3
 THREADS = "httpx threads"
-SMALL_POOL = {"OPTIONS": {"pool": {"min_size": 2, "max_size": 4}}}
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def run(options: Namespace) -> None:
             for others in (0, count, 2 * count):
                 _watch(site, client, script, others, rounds)
     print("\n  With a pool of 4 connections in place of 16")
-    with Deployment() as site, site.worker("threads", 2 * count + 1, database=SMALL_POOL):
+    with Deployment() as site, site.worker("threads", 2 * count + 1, database=pool_of(4)):
         site.run_turns(replace(script, words=10), 2 * count)
         with site.web("uvicorn") as (_, client):
             _watch_a_reply(site, client, 5)

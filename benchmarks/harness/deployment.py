@@ -17,7 +17,12 @@ from benchmarks.harness.script import Script
 
 REDIS_URL = os.environ.get("BENCH_REDIS_URL", "redis://127.0.0.1:6379/0")
 
-POOL = {"OPTIONS": {"pool": {"min_size": 2, "max_size": 16}}}
+
+def pool_of(size: int) -> dict[str, Any]:
+    return {"OPTIONS": {"pool": {"min_size": 2, "max_size": size}}}
+
+
+POOL = pool_of(16)
 REUSE = {"CELERY_DB_REUSE_MAX": 1000}
 # What the `reconnects` benchmark shows to be right for each of Celery's pools.
 WORKER_SETTINGS: dict[str, dict[str, Any]] = {"threads": {}, "prefork": REUSE}
