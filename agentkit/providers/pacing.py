@@ -90,6 +90,6 @@ def _without_waiting(read: Callable[[int, float], bytes], max_bytes: int) -> byt
         return read(max_bytes, 0)
     except Exception as error:
         if isinstance(error.__cause__, _NOTHING_YET):
-            error.__cause__.__traceback__ = None  # from Python 3.12 it is in a cycle, which holds the whole turn
+            error.__cause__.__traceback__ = None  # on Python 3.13 it is in a cycle, which holds the whole turn
             return None
         raise
